@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.20)
+project(airlock LANGUAGES C ASM)
+
+option(AIRLOCK_SANITIZE "Build host code under ASan and UBSan, with the tests" OFF)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-g -fstack-protector-strong -fstack-clash-protection -ffunction-sections)
+add_link_options(-Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections)
+set(WARNINGS -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes
+    -Wmissing-prototypes -Wno-format-truncation -Wno-format-nonliteral)
+set(OPTIMISED -O2 -D_FORTIFY_SOURCE=2)
+set(SANITIZERS -fsanitize=address,undefined -fno-sanitize-recover=all)
+
+include(cmake/libraries.cmake)
+include(cmake/assets.cmake)
+
+# The guest agent is static, so it runs on any root image. Sanitizers cannot link statically.
+file(GLOB_RECURSE GUEST_SOURCES CONFIGURE_DEPENDS guest/*.c)
+file(GLOB SHARED_SOURCES CONFIGURE_DEPENDS src/base/*.c src/wire/*.c)
+list(FILTER GUEST_SOURCES EXCLUDE REGEX "/guest/main.c$")
+add_library(agent STATIC ${GUEST_SOURCES} ${SHARED_SOURCES})
+target_include_directories(agent PUBLIC src .)
+target_compile_options(agent PUBLIC ${WARNINGS} ${OPTIMISED})
+target_link_libraries(agent PUBLIC event_core jansson pthread m)
+add_executable(airlock-agent guest/main.c)
+target_link_libraries(airlock-agent agent -static -s)
+
+# Everything for the host is one library, which the binary and the tests link.
+file(GLOB_RECURSE HOST_SOURCES CONFIGURE_DEPENDS src/*.c bench/*.c)
+list(FILTER HOST_SOURCES EXCLUDE REGEX "/src/cli/main.c$")
+embed_assets(ASSETS_SOURCE)
+add_library(host STATIC ${HOST_SOURCES} ${ASSETS_SOURCE})
+target_include_directories(host PUBLIC src .)
+target_compile_options(host PUBLIC ${WARNINGS})
+target_link_libraries(host PUBLIC llhttp PkgConfig::LIBRARIES wslay pthread m)
+add_executable(airlock src/cli/main.c)
+target_link_libraries(airlock host -pie)
+
+if(AIRLOCK_SANITIZE)
+    target_compile_options(host PUBLIC -O1 -fno-omit-frame-pointer ${SANITIZERS})
+    target_link_options(host PUBLIC ${SANITIZERS})
+    enable_testing()
+    include(cmake/tests.cmake)
+else()
+    target_compile_options(host PUBLIC ${OPTIMISED})
+endif()

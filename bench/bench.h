@@ -1,0 +1,57 @@
+/* `airlock bench`: figures, each beside a baseline from the same run. */
+#pragma once
+
+#include "base/json.h"
+
+#include <sys/types.h>
+
+typedef struct Bench Bench;
+
+/* Each runs in a task, and adds its figures with bench_report. */
+typedef int BenchFunction(Bench *bench, Error *error);
+BenchFunction bench_create, bench_exec, bench_stream, bench_density, bench_egress, bench_files,
+    bench_ports;
+
+typedef enum Goal {
+    GOAL_NONE,
+    GOAL_RATIO_AT_MOST,
+    GOAL_RATIO_AT_LEAST,
+    GOAL_VALUE_AT_MOST
+} Goal;
+
+typedef struct Figure {
+    const char *name;
+    const char *unit;
+    double value;
+    double baseline; /* 0: none */
+    Goal goal;
+    double target;
+} Figure;
+
+void bench_report(Bench *bench, const Figure *figure);
+/* `usual`, unless --count asks for another number of samples. */
+size_t bench_count(const Bench *bench, size_t usual);
+/* A scratch folder, removed afterwards. */
+const char *bench_folder(const Bench *bench);
+/* Sorts `samples`. `percent` is from 0 to 100. */
+double percentile(double *samples, size_t count, double percent);
+/* Private resident memory. */
+double process_private_mib(pid_t pid);
+
+/* A server of the benchmark's own, on loopback. Its API is reached with plain blocking calls. */
+typedef struct BenchServer {
+    char url[64];
+    char key[48];
+    pid_t supervisor, control, node;
+} BenchServer;
+/* `settings` are NAME=VALUE and end in NULL. Returns once it is ready. */
+int bench_server_start(Bench *bench, const char *const *settings, BenchServer *ret, Error *error);
+void bench_server_stop(BenchServer *server);
+/* One JSON request, with "Prefer: wait" and a fresh idempotency key. `body` and `ret` may be NULL.
+ */
+int bench_request(BenchServer *server, const char *method, const char *path, const json_t *body,
+                  json_t **ret, Error *error);
+
+/* The raw channel's rate in MB/s, each way: an agent that moves frames from or to its own memory,
+ * read directly from the VMM, with no process, node, control or HTTP in between. */
+int bench_raw_channel(Bench *bench, double *ret_from_guest, double *ret_to_guest, Error *error);

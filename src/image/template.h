@@ -1,0 +1,31 @@
+/* The built-in templates. Each has a folder under image/templates/ with:
+ *   packages.txt   Debian packages, on top of those of the default template
+ *   customize.sh   runs on the host while the image is built; $1 is the root, and the current
+ *                  folder holds the template's files
+ *   start.sh       optional; runs as root in the guest, and what it leaves running is in the
+ * snapshot resume.sh      optional; runs as root in each clone before anyone can use it */
+#pragma once
+
+#include "image/shape.h"
+
+#include <stddef.h>
+
+typedef struct Template {
+    const char *name;
+    const char *aliases[3]; /* ends in NULL */
+    const char *description;
+    const char *folder;
+    Shape shape;
+    const char *user;    /* whom commands run as unless they say */
+    const char *warm_up; /* a shell command that a pooled guest runs while it waits */
+} Template;
+
+/* Sorted by name. */
+extern const Template templates[];
+extern const size_t template_count;
+
+/* By name or alias. NULL if there is none. */
+const Template *template_find(const char *name);
+const Template *template_default(void);
+/* One of the files above, or NULL. */
+const char *template_file(const Template *template, const char *name);

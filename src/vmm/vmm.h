@@ -1,0 +1,101 @@
+/* The driver interface. All calls are made from a task, and wait with a deadline of their own.
+ *
+ * A guest's life is spawn, then boot or load, then resume and connect. Saving needs it paused.
+ * A saved guest is a folder: "state" is the VMM's own format, "memory" is flat, "disk" is the
+ * scratch disk. The driver deals with the first two. */
+#pragma once
+
+#include "base/json.h"
+#include "image/shape.h"
+#include "jail/jail.h"
+#include "wire/guest.h"
+
+typedef struct Vm Vm;
+typedef struct Delta Delta;
+
+typedef struct VmSpec {
+    Shape shape;
+    const char *folder; /* the VM's own, for sockets and the like; the caller removes it */
+    const char *drives[GUEST_DRIVE_COUNT]; /* only the scratch disk is writable */
+    /* To boot: the guest runs in `memory`, a file that vm_spawn creates. */
+    const char *kernel;
+    const char *initramfs;
+    /* To restore (kernel is NULL): `memory` is mapped privately, and both are read-only. */
+    const char *memory;
+    const char *state;
+    int network_fd; /* a namespace that holds GUEST_TAP_NAME, or JAIL_NETWORK_EMPTY for no device */
+    uid_t uid;
+    const char *cgroup;
+} VmSpec;
+
+/* What probing found on this host. */
+typedef struct Vmm {
+    const struct VmmDriver *driver;
+    char program[256];
+    char version[96];
+    const char *accelerator; /* "kvm" or "emulation" */
+    char why[256];           /* why this one was chosen, for people */
+    JailMount *mounts;       /* the program and all it loads */
+    size_t mount_count;
+} Vmm;
+
+typedef struct VmmDriver {
+    const char *name;
+    /* Fills in program, version and mounts, or says what is missing and how to mend that. */
+    int (*probe)(Vmm *vmm, Error *error);
+    /* Starts the process with vm_start_process, and returns once it takes commands. */
+    int (*spawn)(Vm *vm, const VmSpec *spec, Error *error);
+    /* Leave the guest running and paused, respectively. */
+    int (*boot)(Vm *vm, Error *error);
+    int (*load)(Vm *vm, Error *error);
+    int (*resume)(Vm *vm, Error *error);
+    int (*pause)(Vm *vm, Error *error);
+    /* A new non-blocking connection to the agent, which may still be starting. */
+    int (*connect)(Vm *vm, Deadline deadline, Error *error);
+    /* Writes the device state to `state_fd`. A booted guest (`changes` is NULL) leaves its memory
+     * in its memory file; a restored one adds to `changes` each page that differs from it. */
+    int (*save)(Vm *vm, int state_fd, Delta *changes, Error *error);
+    /* Frees vm->private, which may be NULL or half built. The process is already gone. */
+    void (*release)(Vm *vm);
+} VmmDriver;
+
+struct Vm {
+    const Vmm *vmm;
+    void *private;
+    Jail *jail;
+    struct Console *console;
+    Shape shape;
+};
+
+/* Chooses by AIRLOCK_DRIVER (auto, qemu, firecracker) and AIRLOCK_ACCELERATOR (auto, kvm,
+ * emulation). What is asked for by name is never replaced by something else. */
+int vmm_choose(Vmm *ret, Error *error);
+void vmm_done(Vmm *vmm);
+/* 0 if KVM can run our guests, else why not. */
+int kvm_check(Error *error);
+
+int vm_spawn(const Vmm *vmm, const VmSpec *spec, Vm **ret, Error *error);
+/* These call the driver, and put how the VMM ended into the error if it has. */
+int vm_boot(Vm *vm, Error *error);
+int vm_load(Vm *vm, Error *error);
+int vm_resume(Vm *vm, Error *error);
+int vm_pause(Vm *vm, Error *error);
+int vm_connect(Vm *vm, Deadline deadline, Error *error);
+int vm_save(Vm *vm, int state_fd, Delta *changes, Error *error);
+/* 0 once the process has ended, with why in `cause`: its reason is "guest_panic", "guest_shutdown"
+ * or "vmm_exit". Otherwise -ETIMEDOUT or -ECANCELED. */
+int vm_wait(Vm *vm, Deadline deadline, Error *cause);
+void vm_free(Vm *vm);
+DEFINE_CLEANUP(Vm, vm_free)
+
+/* For drivers. The jail gets the program's files, the VM's files at the paths below, /dev/kvm and
+ * /dev/net/tun as needed, the limits for its shape, and whatever `extra` has in argv, fds and
+ * mounts. Standard output and error become the console. */
+int vm_start_process(Vm *vm, const VmSpec *spec, const JailSpec *extra, Error *error);
+#define VM_KERNEL_PATH "/vm/kernel"
+#define VM_INITRAMFS_PATH "/vm/initramfs"
+#define VM_MEMORY_PATH "/vm/memory"
+#define VM_STATE_PATH "/vm/state"
+extern const char *const vm_drive_paths[GUEST_DRIVE_COUNT];
+/* The kernel command line, for the caller to free. `channel` is "serial" or "vsock". */
+char *vm_kernel_arguments(const Vm *vm, const char *channel);
