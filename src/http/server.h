@@ -1,0 +1,24 @@
+/* A TCP listener that runs each request in a task of its own. One port serves HTTP/1.1 and HTTP/2,
+ * plain and under TLS. */
+#pragma once
+
+#include "http/exchange.h"
+
+typedef struct HttpServer HttpServer;
+
+typedef struct HttpServerOptions {
+    const char *listen; /* HOST:PORT; port 0 picks a free one */
+    ExchangeHandler *handler;
+    /* Gives the session for a client that starts a handshake. NULL: there is no TLS. */
+    SSL *(*new_tls)(void *context);
+    bool tls_only; /* plain requests are refused, unless they come from loopback */
+    void *context;
+    size_t connections_max; /* 0: 4096. At the limit, the longest idle one makes room. */
+    HttpLimits limits;
+} HttpServerOptions;
+
+int http_server_start(const HttpServerOptions *options, HttpServer **ret, Error *error);
+int http_server_port(const HttpServer *server);
+/* Closes every connection, cancels the handlers and waits for them. NULL is fine. */
+void http_server_stop(HttpServer *server);
+DEFINE_CLEANUP(HttpServer, http_server_stop)
