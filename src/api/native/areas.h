@@ -1,0 +1,17 @@
+/* The parts of the route table. */
+#pragma once
+
+#include "api/native/route.h"
+
+extern const RouteArea sandbox_area;
+extern const RouteArea operation_area;
+extern const RouteArea command_area;
+extern const RouteArea process_area;
+extern const RouteArea session_area;
+extern const RouteArea stream_area;
+extern const RouteArea template_area;
+extern const RouteArea server_area;
+extern const RouteArea file_area;
+extern const RouteArea port_area;
+extern const RouteArea egress_area;
+extern const RouteArea secret_area;

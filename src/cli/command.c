@@ -1,0 +1,116 @@
+#include "cli/command.h"
+
+#include "base/task.h"
+#include "base/text.h"
+#include "cli/options.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct Execution {
+    const Command *command;
+    Invocation invocation;
+    Error error;
+    int result;
+} Execution;
+
+static void execute(void *argument) {
+    Execution *execution = argument;
+    Invocation *invocation = &execution->invocation;
+    if (execution->command->flags & COMMAND_CONNECTS)
+        execution->result = client_connect(option_is_set(invocation, "data-dir"),
+                                           &invocation->client, &execution->error);
+    if (execution->result == 0)
+        execution->result = execution->command->run(invocation, &execution->error);
+    client_free(invocation->client);
+}
+
+/* Otherwise the next socket to be opened would be taken for a closed standard stream. */
+static void fill_standard_descriptors(void) {
+    for (int fd = 0; fd <= 2; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            return;
+}
+
+static int parse_and_execute(Execution *execution, const char *path, int argc, char **argv) {
+    const Command *command = execution->command;
+    Invocation *invocation = &execution->invocation;
+    fill_standard_descriptors();
+    TRY(options_parse(command, argc, argv, invocation, &execution->error));
+    if (option_is_set(invocation, "help")) {
+        help_print(stdout, command, path);
+        return 0;
+    }
+    const char *data_dir = option_text(invocation, "data-dir");
+    if (data_dir && !data_dir[0])
+        return usage_error(&execution->error, "--data-dir is empty");
+    if (data_dir)
+        setenv("AIRLOCK_DATA_DIR", data_dir, 1);
+    if (command->flags & COMMAND_IN_TASK)
+        loop_run(execute, execution);
+    else
+        execute(execution);
+    return execution->result;
+}
+
+static int report(const Command *command, const char *path, const Error *error) {
+    bool misused = text_equal(error->reason, "usage");
+    fprintf(stderr, "airlock: %s\n", error->message);
+    if (misused)
+        fprintf(stderr, "Run '%s --help' for usage.\n", path);
+    if (command->flags & COMMAND_RUNS_PROGRAM)
+        return EXIT_AIRLOCK_FAILED;
+    return misused ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+static int run_leaf(const Command *command, const char *path, int argc, char **argv) {
+    Execution execution = {.command = command};
+    int result;
+    if (command->flags & COMMAND_HIDDEN) {
+        Invocation raw = {.operands = argv + 1, .operand_count = argc - 1};
+        result = command->run(&raw, &execution.error);
+    } else {
+        result = parse_and_execute(&execution, path, argc, argv);
+        json_decref(execution.invocation.options);
+        free(execution.invocation.operands);
+    }
+    if (result >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+        result = error_errno(&execution.error, "write the output");
+    return result >= 0 ? result : report(command, path, &execution.error);
+}
+
+static const Command *find_subcommand(const Command *command, const char *name) {
+    for (const Command *const *child = command->subcommands; *child; child++)
+        if (text_equal((*child)->name, name))
+            return *child;
+    return NULL;
+}
+
+int command_main(const Command *root, int argc, char **argv) {
+    const Command *command = root;
+    char path[128];
+    TEXT_COPY(path, root->name);
+    bool wants_help = false;
+    while (command->subcommands && argc > 1) {
+        const char *word = *++argv;
+        argc--;
+        if (text_equal(word, "help") || text_equal(word, "--help") || text_equal(word, "-h")) {
+            wants_help = true;
+            continue;
+        }
+        const Command *child = find_subcommand(command, word);
+        if (!child) {
+            Error error;
+            (void)usage_error(&error, "unknown command \"%s\"", word);
+            return report(command, path, &error);
+        }
+        command = child;
+        size_t used = strlen(path);
+        snprintf(path + used, sizeof path - used, " %s", word);
+    }
+    if (!wants_help && !command->subcommands)
+        return run_leaf(command, path, argc, argv);
+    help_print(wants_help ? stdout : stderr, command, path);
+    return wants_help ? EXIT_SUCCESS : EXIT_USAGE;
+}

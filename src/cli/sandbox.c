@@ -1,0 +1,7 @@
+#include "cli/commands.h"
+
+const Command sandbox_command = {
+    .name = "sandbox",
+    .summary = "Not available yet",
+    .subcommands = (const Command *const[]){NULL},
+};

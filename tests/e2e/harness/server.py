@@ -1,0 +1,110 @@
+"""An Airlock server on loopback, with a data folder of its own."""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from .api import Api
+from .cli import AIRLOCK, Cli, base_environment
+from .waiting import wait_until
+
+# The stand-in node runs the real agent in namespaces instead of VMs.
+STANDIN = os.environ.get("AIRLOCK_TEST_STANDIN") == "1"
+STANDIN_BIN = os.environ.get("AIRLOCK_STANDIN_BIN", AIRLOCK.parent / "airlock-standin")
+FIRST_START_SECONDS = 900  # It may have to build the default template.
+
+
+class Server:
+    """`arguments` go to `airlock serve`, and `settings` are its environment variables."""
+
+    def __init__(self, *arguments, **settings):
+        self.arguments = arguments
+        self.settings = settings
+        self.folder = Path(tempfile.mkdtemp(prefix="airlock-test-"))
+        self.folder.chmod(0o755)
+        self.data_dir = self.folder / "data"
+        self.log_path = self.folder / "log"
+        self.processes = []
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.close()
+
+    @property
+    def process(self):
+        """The supervisor; with the stand-in node, control."""
+        return self.processes[-1]
+
+    @property
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+    @functools.cached_property
+    def env(self):
+        """The variables that `eval "$(airlock env)"` sets."""
+        script = self.cli("env", "--data-dir", self.data_dir).stdout
+        dump = subprocess.check_output(["sh", "-c", f"{script}\nenv -0"], env={}, text=True)
+        variables = dict(entry.split("=", 1) for entry in dump.split("\0") if entry)
+        return {name: variables[name] for name in re.findall(r"^export (\w+)=", script, re.M)}
+
+    def _spawn(self, *command):
+        with self.log_path.open("ab") as log:
+            process = subprocess.Popen(
+                [*map(str, command), "--data-dir", self.data_dir],
+                env=base_environment() | {name: str(v) for name, v in self.settings.items()},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        self.processes.append(process)
+
+    def _wait_for(self, check, what):
+        def alive_and_done():
+            assert all(process.poll() is None for process in self.processes), self.log
+            return check()
+
+        wait_until(alive_and_done, what, FIRST_START_SECONDS)
+
+    def start(self):
+        """Returns once it is ready. After stop(), starts it again on the same data."""
+        self.data_dir.mkdir(mode=0o700, exist_ok=True)
+        url_file = self.data_dir / "url"
+        url_file.unlink(missing_ok=True)
+        self.__dict__.pop("env", None)
+        if STANDIN:
+            self._spawn(STANDIN_BIN)
+        role = ("--role", "control") if STANDIN else ()
+        self._spawn(AIRLOCK, "serve", *role, "--listen", "127.0.0.1:0", *self.arguments)
+        self._wait_for(url_file.exists, "the server to listen")
+        self.url = url_file.read_text().strip()
+        self.key = (self.data_dir / "operator.key").read_text().strip()
+        self.api = Api(self.url, self.key)
+        self.cli = Cli(AIRLOCK_URL=self.url, AIRLOCK_API_KEY=self.key)
+        self._wait_for(lambda: self.api.request("GET", "/readyz").status == 200, "readiness")
+        return self
+
+    def stop(self):
+        """Stops it with SIGTERM, and fails unless it ends cleanly with no sanitizer report."""
+        codes = []
+        while self.processes:
+            process = self.processes.pop()
+            process.terminate()
+            try:
+                codes.append(process.wait(60))
+            except subprocess.TimeoutExpired:
+                process.kill()
+                codes.append(process.wait())
+        assert not re.search(r"Sanitizer|runtime error:", self.log), self.log[-8000:]
+        assert not any(codes), f"exit codes {codes}: {self.log[-4000:]}"
+
+    def close(self):
+        try:
+            self.stop()
+        finally:
+            shutil.rmtree(self.folder, ignore_errors=True)
