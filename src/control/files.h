@@ -9,10 +9,7 @@
 #pragma once
 
 #include "control/sandbox.h"
-
-#define FILE_PATH_MAX 4095
-#define FILE_METADATA_BYTES_MAX 4096
-#define FILE_DEPTH_MAX 256
+#include "wire/files.h"
 
 /* Everything is borrowed, and only for the call. */
 typedef struct FileTarget {
@@ -20,13 +17,6 @@ typedef struct FileTarget {
     const char *user; /* NULL or "": the template's */
     const char *path; /* UTF-8. NULL, "", "~", "~/x" and "x" start from the user's home. */
 } FileTarget;
-
-typedef enum FileType {
-    FILE_REGULAR,
-    FILE_DIRECTORY,
-    FILE_SYMLINK,
-    FILE_OTHER
-} FileType;
 
 /* Strings are UTF-8 and may hold any character but NUL. */
 typedef struct FileEntry {
@@ -51,15 +41,14 @@ typedef struct FileEntry {
 /* Fine on a zeroed entry. Every `FileEntry *ret` below may be NULL. */
 void file_entry_done(FileEntry *entry);
 #define AUTO_FILE_ENTRY CLEANUP(file_entry_done)
-/* "file", "directory", "symlink" or "other". */
-const char *file_type_name(FileType type);
 
 int file_stat(const FileTarget *target, FileEntry *ret, Error *error);
 
 /* May wait. The entry is valid during the call. A failure ends the listing. */
 typedef int FileVisitor(void *context, const FileEntry *entry, Error *error);
 /* Depth first and sorted by name, following a link only at the top. `depth` is 1 or more. Past
- * `count_max` entries it is -EINVAL, reason "too_many". An entry is less than 64 KiB. */
+ * `count_max` entries, or the bytes that so many may take, it is -EINVAL, reason "too_many". */
+#define FILE_ENTRY_BYTES_MEAN 1024
 int file_list(const FileTarget *target, int64_t depth, size_t count_max, FileVisitor *visit,
               void *context, Error *error);
 
@@ -131,17 +120,7 @@ void file_writer_close(FileWriter *writer);
 DEFINE_CLEANUP(FileWriter, file_writer_close)
 #define AUTO_FILE_WRITER CLEANUP(file_writer_close_at)
 
-/* Watching a directory. A move is FILE_RENAMED for the old name and FILE_CREATED for the new. An
- * upload is FILE_CREATED if the file is new, then FILE_MODIFIED. */
-typedef enum FileEventType {
-    FILE_CREATED,
-    FILE_MODIFIED,
-    FILE_REMOVED,
-    FILE_RENAMED,
-    FILE_CHMOD,
-    FILE_OVERFLOW /* events were lost here; the name is "." */
-} FileEventType;
-
+/* Watching a directory. */
 typedef struct FileEvent {
     FileEventType type;
     const char *name;       /* relative to the watched directory, which is itself "." */
@@ -170,7 +149,6 @@ int file_watcher_create(const FileTarget *target, const FileWatchOptions *option
                         Error *error);
 typedef int FileEventVisitor(void *context, const FileEvent *event, Error *error);
 /* Hands over all that has happened up to this call: FILE_EVENTS_MAX at most, and an overflow. */
-#define FILE_EVENTS_MAX 4096
 int file_watcher_collect(const Sandbox *sandbox, const char *id, FileEventVisitor *visit,
                          void *context, Error *error);
 int file_watcher_remove(const Sandbox *sandbox, const char *id, Error *error);

@@ -1,0 +1,207 @@
+/* Receives a file: the bytes, then a message that commits them. Without that nothing changes. */
+#include "base/offload.h"
+#include "guest/files/request.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/statfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#define LINKS_MAX 40
+
+typedef struct Upload {
+    FileRequest *request;
+    int fd;
+    char *target;    /* where the path's links lead */
+    char *draft;     /* NULL if the target is written in place */
+    bool existed;    /* and if so: */
+    struct stat old; /* what it was */
+    bool appends;
+    bool committed;
+    int64_t written;
+    const uint8_t *pending;
+    size_t pending_length;
+    json_t *entry;
+} Upload;
+
+static int failure(const Upload *upload) {
+    return path_failure(upload->request->error, "write", upload->request->path);
+}
+
+/* Unlike realpath, this also follows a link to a file that is yet to be made. */
+static int find_target(Upload *upload) {
+    upload->target = xstrdup(upload->request->path);
+    for (int hops = 0; hops < LINKS_MAX; hops++) {
+        upload->existed = lstat(upload->target, &upload->old) == 0;
+        if (!upload->existed)
+            return errno == ENOENT ? 0 : failure(upload);
+        if (!S_ISLNK(upload->old.st_mode))
+            return 0;
+        char text[PATH_MAX] = "";
+        if (readlink(upload->target, text, sizeof text - 1) < 0)
+            return failure(upload);
+        AUTO_FREE char *folder = path_parent(upload->target);
+        free(upload->target);
+        upload->target = text[0] == '/' ? xstrdup(text) : path_join(folder, text);
+    }
+    errno = ELOOP;
+    return failure(upload);
+}
+
+/* Not so for a pipe, a device, a setting of the kernel's, or a file that is a mount point. */
+static bool is_replaceable(const char *path) {
+    struct statx status;
+    struct statfs system;
+    if (statx(AT_FDCWD, path, 0, STATX_TYPE, &status) < 0 || statfs(path, &system) < 0)
+        return true;
+    return S_ISREG(status.stx_mode) && !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
+           (system.f_blocks > 0 || system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
+}
+
+static int open_in_place(Upload *upload) {
+    int flags = O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+    upload->fd = open(upload->request->path, flags | (upload->appends ? O_APPEND : O_TRUNC));
+    if (upload->fd < 0 && errno == ENXIO)
+        return error_set(upload->request->error, EINVAL, "cannot write %s: nothing is reading it",
+                         upload->request->path);
+    return upload->fd < 0 ? failure(upload) : 0;
+}
+
+static int open_draft(Upload *upload) {
+    FileRequest *request = upload->request;
+    upload->draft = draft_beside(upload->target, upload->existed ? DRAFT_REPLACEMENT : DRAFT_NEW);
+    int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+    upload->fd = open(upload->draft, flags, 0600);
+    if (upload->fd < 0 && errno == ENOENT && json_get_bool(request->fields, "parents")) {
+        TRY(path_make_parents(request, upload->target));
+        upload->fd = open(upload->draft, flags, 0600);
+    }
+    if (upload->fd < 0)
+        return failure(upload);
+    int64_t size = json_get_integer(request->fields, "size_hint");
+    if (size >= (int64_t)MIB && fallocate(upload->fd, FALLOC_FL_KEEP_SIZE, 0, size) < 0 &&
+        (errno == ENOSPC || errno == EFBIG || errno == EDQUOT))
+        return failure(upload);
+    return 0;
+}
+
+static int open_file(void *argument) {
+    Upload *upload = argument;
+    if (!is_replaceable(upload->request->path)) {
+        upload->target = xstrdup(upload->request->path);
+        return open_in_place(upload);
+    }
+    TRY(find_target(upload));
+    return upload->appends && upload->existed ? open_in_place(upload) : open_draft(upload);
+}
+
+/* Leaves some pending if a pipe or device has no room. */
+static int write_pending(void *argument) {
+    Upload *upload = argument;
+    while (upload->pending_length > 0) {
+        ssize_t wrote = write(upload->fd, upload->pending, upload->pending_length);
+        if (wrote < 0 && errno == EAGAIN)
+            break;
+        if (wrote <= 0) {
+            errno = wrote == 0 ? ENOSPC : errno;
+            return failure(upload);
+        }
+        upload->pending += wrote;
+        upload->pending_length -= (size_t)wrote;
+        upload->written += wrote;
+    }
+    return 0;
+}
+
+static int publish_draft(Upload *upload) {
+    FileRequest *request = upload->request;
+    if (json_get_integer(request->fields, "size_hint") > upload->written &&
+        ftruncate(upload->fd, upload->written) < 0)
+        return failure(upload);
+    if (upload->existed) {
+        attributes_copy(upload->target, &upload->old, upload->draft);
+        metadata_clear(upload->draft);
+        fremovexattr(upload->fd, "security.capability"); /* as any write would */
+    } else if (fchmod(upload->fd, 0644) < 0) {
+        return failure(upload);
+    }
+    if ((!upload->existed || json_get_bool(request->fields, "take_over")) &&
+        fchown(upload->fd, request->account.uid, request->account.gid) < 0)
+        return failure(upload);
+    TRY(attributes_apply(request, upload->draft));
+    if (close(take_fd(&upload->fd)) < 0)
+        return failure(upload);
+    /* An append that found no file must not replace one that has been made since. */
+    unsigned flags = upload->appends ? RENAME_NOREPLACE : 0;
+    if (renameat2(AT_FDCWD, upload->draft, AT_FDCWD, upload->target, flags) < 0)
+        return failure(upload);
+    return 0;
+}
+
+static int commit(void *argument) {
+    Upload *upload = argument;
+    FileRequest *request = upload->request;
+    TRY(upload->draft ? publish_draft(upload) : attributes_apply(request, upload->target));
+    upload->committed = true;
+    close_at(&upload->fd);
+    upload->entry = entry_describe(request->path, &request->owners);
+    return upload->entry ? 0 : failure(upload);
+}
+
+/* An append is taken back only if nobody else has written meanwhile. */
+static int abandon(void *argument) {
+    Upload *upload = argument;
+    struct stat status;
+    int result = 0;
+    if (upload->draft)
+        result = unlink(upload->draft);
+    else if (upload->existed && upload->written > 0 && fstat(upload->fd, &status) == 0 &&
+             status.st_size == upload->old.st_size + upload->written)
+        result = ftruncate(upload->fd, upload->old.st_size);
+    close_at(&upload->fd);
+    return result;
+}
+
+static void upload_done(Upload *upload) {
+    if (!upload->committed)
+        offload(abandon, upload);
+    free(upload->target);
+    free(upload->draft);
+    json_decref(upload->entry);
+}
+
+static int write_piece(Upload *upload, const Received *piece) {
+    upload->pending = piece->bytes;
+    upload->pending_length = piece->length;
+    for (;;) {
+        TRY(offload(write_pending, upload));
+        if (upload->pending_length == 0)
+            return 0;
+        if (task_wait_fd(upload->fd, EV_WRITE, FOREVER) < 0)
+            return error_set(upload->request->error, ECANCELED, "the upload was abandoned");
+    }
+}
+
+int files_write(FileRequest *request) {
+    CLEANUP(upload_done)
+    Upload upload = {
+        .request = request, .fd = -1, .appends = json_get_bool(request->fields, "append")};
+    TRY(offload(open_file, &upload));
+    for (;;) {
+        Received piece;
+        int received = stream_receive(request->stream, FOREVER, &piece, request->error);
+        TRY(received);
+        if (received == 0)
+            return error_set(request->error, ECANCELED, "the upload was abandoned");
+        if (piece.message)
+            break;
+        TRY(write_piece(&upload, &piece));
+    }
+    TRY(offload(commit, &upload));
+    return stream_send_message(request->stream, upload.entry, request->error);
+}
