@@ -1,7 +1,6 @@
 /* The frame format that control, nodes, gateways and guest agents all speak.
  *
- *   0      1         2        4          8          12
- *   | type | channel | 0xA17C | stream id | argument | length | payload...     (little-endian)
+ *   u8 type, u8 channel, u16 0xA17C, u32 stream, u32 argument, u32 length (little-endian); payload
  *
  * docs/protocol.md describes the conversation. */
 #pragma once
@@ -9,6 +8,7 @@
 #include "base/error.h"
 
 #include <stdint.h>
+#include <sys/queue.h>
 
 #define WIRE_VERSION 1
 #define FRAME_HEADER_SIZE 16
@@ -21,6 +21,7 @@ typedef enum FrameType {
     FRAME_CREDIT,   /* the sender may send `argument` more */
     FRAME_END,      /* no more frames in this direction */
     FRAME_CLOSE,    /* the sender has forgotten the stream; with a payload, a JSON error */
+    FRAME_HELLO,    /* starts afresh: channel is the version, stream and argument a random marker */
 } FrameType;
 
 typedef struct FrameHeader {
@@ -34,3 +35,19 @@ typedef struct FrameHeader {
 void frame_header_encode(const FrameHeader *header, uint8_t bytes[FRAME_HEADER_SIZE]);
 /* -EPROTO for anything that is not a well-formed header. */
 int frame_header_decode(const uint8_t bytes[FRAME_HEADER_SIZE], FrameHeader *ret, Error *error);
+
+/* A frame in memory. The header's bytes lie right before the payload, ready for one write. */
+typedef struct Frame {
+    STAILQ_ENTRY(Frame) link;
+    FrameHeader header;
+    uint8_t bytes[];
+} Frame;
+typedef STAILQ_HEAD(FrameQueue, Frame) FrameQueue;
+
+/* Leaves the payload unset if `payload` is NULL. Released with free(). */
+Frame *frame_new(const FrameHeader *header, const void *payload);
+void frame_queue_clear(FrameQueue *queue);
+
+static inline uint8_t *frame_payload(Frame *frame) {
+    return frame->bytes + FRAME_HEADER_SIZE;
+}

@@ -26,6 +26,9 @@ typedef struct MuxOptions {
     void *context;
     size_t streams_max; /* 0: MUX_STREAMS_DEFAULT */
     bool serial;        /* the descriptor is a guest's serial port, where every write is costly */
+    /* Both sides skip all input up to a hello, which the dialing side sends and the other echoes.
+     * That finds the first frame on a line that has no start, and checks the version. */
+    bool greet;
 } MuxOptions;
 
 /* Takes over `fd`, which must be non-blocking. */

@@ -1,0 +1,53 @@
+#include "wire/frame.h"
+
+#include <endian.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FRAME_MAGIC 0xa17c
+
+typedef struct Encoded {
+    uint8_t type, channel;
+    uint16_t magic;
+    uint32_t stream, argument, length;
+} Encoded;
+_Static_assert(sizeof(Encoded) == FRAME_HEADER_SIZE, "the header has no padding");
+
+void frame_header_encode(const FrameHeader *header, uint8_t bytes[FRAME_HEADER_SIZE]) {
+    Encoded encoded = {header->type,
+                       header->channel,
+                       htole16(FRAME_MAGIC),
+                       htole32(header->stream),
+                       htole32(header->argument),
+                       htole32(header->length)};
+    memcpy(bytes, &encoded, sizeof encoded);
+}
+
+int frame_header_decode(const uint8_t bytes[FRAME_HEADER_SIZE], FrameHeader *ret, Error *error) {
+    Encoded encoded;
+    memcpy(&encoded, bytes, sizeof encoded);
+    FrameHeader header = {encoded.type, encoded.channel, le32toh(encoded.stream),
+                          le32toh(encoded.argument), le32toh(encoded.length)};
+    if (le16toh(encoded.magic) != FRAME_MAGIC || header.type < FRAME_OPEN ||
+        header.type > FRAME_HELLO)
+        return error_set(error, EPROTO, "bytes that are not a frame");
+    bool bare =
+        header.type == FRAME_CREDIT || header.type == FRAME_END || header.type == FRAME_HELLO;
+    if (header.length > (bare ? 0 : FRAME_PAYLOAD_MAX))
+        return error_set(error, EPROTO, "an oversized frame of %u bytes", header.length);
+    *ret = header;
+    return 0;
+}
+
+Frame *frame_new(const FrameHeader *header, const void *payload) {
+    Frame *frame = xrealloc(NULL, sizeof *frame + FRAME_HEADER_SIZE + header->length);
+    frame->header = *header;
+    if (payload)
+        memcpy(frame_payload(frame), payload, header->length);
+    return frame;
+}
+
+void frame_queue_clear(FrameQueue *queue) {
+    for (Frame *frame; (frame = STAILQ_FIRST(queue)); free(frame))
+        STAILQ_REMOVE_HEAD(queue, link);
+}

@@ -1,0 +1,234 @@
+#include "wire/line.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define STAGING_SIZE (16 * KIB)
+#define READ_TURN_MAX (512 * KIB) /* then other lines get their turn */
+#define SKIPPED_MAX (16 * MIB)
+#define UNSENT_MAX (32 * MIB)
+#define WRITE_PARTS_MAX 32
+
+struct Line {
+    int fd;
+    bool serial;
+    LineOwner owner;
+    struct event *readable, *writable;
+    bool flush_pending;
+
+    uint8_t header[FRAME_HEADER_SIZE];
+    size_t header_used;
+    Frame *incoming;
+    size_t incoming_used;
+    bool seeking, any_marker;
+    FrameHeader hello;
+    size_t skipped;
+
+    FrameQueue unsent;
+    size_t unsent_bytes;
+    size_t first_written; /* of the first unsent frame */
+    Condition drained;
+};
+
+/* Shared by all lines, and empty between callbacks, so that an idle line holds no buffer. */
+static uint8_t staging[STAGING_SIZE];
+
+static size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static size_t wire_size(const Frame *frame) {
+    return FRAME_HEADER_SIZE + frame->header.length;
+}
+
+void line_stop(Line *line) {
+    if (line->fd < 0)
+        return;
+    event_del(line->readable);
+    event_del(line->writable);
+    close_at(&line->fd);
+    line_drop_unsent(line);
+}
+
+static void fail(Line *line, const Error *cause) {
+    line_stop(line);
+    line->owner.on_failure(line->owner.context, cause);
+}
+
+static bool is_awaited_hello(const Line *line, const FrameHeader *header) {
+    return header->type == FRAME_HELLO &&
+           (line->any_marker ||
+            (header->stream == line->hello.stream && header->argument == line->hello.argument));
+}
+
+static int begin_frame(Line *line, Error *error) {
+    FrameHeader header;
+    int result = frame_header_decode(line->header, &header, line->seeking ? NULL : error);
+    if (line->seeking && (result < 0 || !is_awaited_hello(line, &header))) {
+        memmove(line->header, line->header + 1, --line->header_used);
+        return ++line->skipped > SKIPPED_MAX ? error_set(error, EPROTO, "no hello") : 0;
+    }
+    TRY(result);
+    line->seeking = false;
+    line->header_used = 0;
+    line->incoming = frame_new(&header, NULL);
+    line->incoming_used = 0;
+    return 0;
+}
+
+static int deliver_if_whole(Line *line, Error *error) {
+    if (!line->incoming || line->incoming_used < line->incoming->header.length)
+        return 0;
+    return line->owner.on_frame(line->owner.context, TAKE(line->incoming), error);
+}
+
+static int consume(Line *line, const uint8_t *bytes, size_t length, Error *error) {
+    for (size_t step; length > 0 && line->fd >= 0; bytes += step, length -= step) {
+        if (line->incoming) {
+            step = smaller(length, line->incoming->header.length - line->incoming_used);
+            memcpy(frame_payload(line->incoming) + line->incoming_used, bytes, step);
+            line->incoming_used += step;
+        } else {
+            step = smaller(length, FRAME_HEADER_SIZE - line->header_used);
+            memcpy(line->header + line->header_used, bytes, step);
+            line->header_used += step;
+            if (line->header_used == FRAME_HEADER_SIZE)
+                TRY(begin_frame(line, error));
+        }
+        TRY(deliver_if_whole(line, error));
+    }
+    return 0;
+}
+
+static int read_turn(Line *line, Error *error) {
+    for (size_t total = 0; total < READ_TURN_MAX && line->fd >= 0;) {
+        /* The rest of a frame goes straight to its place. */
+        bool direct = line->incoming != NULL;
+        uint8_t *target = direct ? frame_payload(line->incoming) + line->incoming_used : staging;
+        size_t room = direct ? line->incoming->header.length - line->incoming_used : sizeof staging;
+        ssize_t got = read(line->fd, target, room);
+        if (got < 0 && (errno == EAGAIN || errno == EINTR))
+            return 0;
+        if (got <= 0)
+            return error_set(error, ENOTCONN, "the connection was closed");
+        total += (size_t)got;
+        line->incoming_used += direct ? (size_t)got : 0;
+        TRY(direct ? deliver_if_whole(line, error) : consume(line, staging, (size_t)got, error));
+        if ((size_t)got < room && !line->incoming)
+            return 0; /* probably drained: the loop will say if not */
+    }
+    return 0;
+}
+
+static void on_readable(UNUSED int fd, UNUSED short events, void *argument) {
+    Error error;
+    if (read_turn(argument, &error) < 0)
+        fail(argument, &error);
+}
+
+static ssize_t write_some(Line *line) {
+    struct iovec parts[WRITE_PARTS_MAX];
+    int count = 0;
+    size_t skip = line->first_written;
+    for (Frame *frame = STAILQ_FIRST(&line->unsent); frame && count < WRITE_PARTS_MAX;
+         frame = STAILQ_NEXT(frame, link), skip = 0)
+        parts[count++] = (struct iovec){frame->bytes + skip, wire_size(frame) - skip};
+    if (!line->serial || count == 1 || parts[0].iov_len > sizeof staging / 2)
+        return writev(line->fd, parts, count);
+    /* A serial port would make a trip to the host for each part. */
+    size_t used = 0;
+    for (int i = 0; i < count && used + parts[i].iov_len <= sizeof staging; i++) {
+        memcpy(staging + used, parts[i].iov_base, parts[i].iov_len);
+        used += parts[i].iov_len;
+    }
+    return write(line->fd, staging, used);
+}
+
+static void forget_written(Line *line, size_t length) {
+    line->unsent_bytes -= length;
+    line->first_written += length;
+    for (Frame *frame;
+         (frame = STAILQ_FIRST(&line->unsent)) && line->first_written >= wire_size(frame);
+         free(frame)) {
+        line->first_written -= wire_size(frame);
+        STAILQ_REMOVE_HEAD(&line->unsent, link);
+    }
+}
+
+static void on_writable(UNUSED int fd, UNUSED short events, void *argument) {
+    Line *line = argument;
+    Error error;
+    ssize_t wrote = 0;
+    while (line->unsent_bytes > 0 && (wrote = write_some(line)) > 0)
+        forget_written(line, (size_t)wrote);
+    if (wrote < 0 && errno != EAGAIN && errno != EINTR) {
+        /* What the peer said before it left still counts. */
+        if (read_turn(line, &error) == 0)
+            error_describe(&error, ENOTCONN, NULL, "the connection was closed");
+        fail(line, &error);
+    } else if (line->unsent_bytes > UNSENT_MAX) {
+        error_describe(&error, EPROTO, NULL, "more requests than it reads replies");
+        fail(line, &error);
+    } else {
+        line->flush_pending = line->unsent_bytes > 0;
+        if (line->flush_pending)
+            event_add(line->writable, NULL);
+        condition_wake(&line->drained);
+    }
+}
+
+Line *line_new(int fd, bool serial, const LineOwner *owner) {
+    Line *line = NEW(Line);
+    line->fd = fd;
+    line->serial = serial;
+    line->owner = *owner;
+    STAILQ_INIT(&line->unsent);
+    line->readable = event_new(loop_base(), fd, EV_READ | EV_PERSIST, on_readable, line);
+    line->writable = event_new(loop_base(), fd, EV_WRITE, on_writable, line);
+    event_add(line->readable, NULL);
+    return line;
+}
+
+void line_free(Line *line) {
+    line_stop(line);
+    event_free(line->readable);
+    event_free(line->writable);
+    free(line->incoming);
+    free(line);
+}
+
+void line_seek_hello(Line *line, const FrameHeader *sent) {
+    line->seeking = true;
+    line->any_marker = !sent;
+    if (sent)
+        line->hello = *sent;
+}
+
+void line_send(Line *line, Frame *frame) {
+    if (line->fd < 0) {
+        free(frame);
+        return;
+    }
+    frame_header_encode(&frame->header, frame->bytes);
+    STAILQ_INSERT_TAIL(&line->unsent, frame, link);
+    line->unsent_bytes += wire_size(frame);
+    if (!line->flush_pending || line->unsent_bytes > UNSENT_MAX)
+        event_active(line->writable, EV_WRITE, 0);
+    line->flush_pending = true;
+}
+
+void line_drop_unsent(Line *line) {
+    frame_queue_clear(&line->unsent);
+    line->unsent_bytes = line->first_written = 0;
+    condition_wake(&line->drained);
+}
+
+size_t line_unsent(const Line *line) {
+    return line->unsent_bytes;
+}
+
+Condition *line_drained(Line *line) {
+    return &line->drained;
+}

@@ -1,0 +1,30 @@
+/* Whole frames over a descriptor: the layer under wire/mux.h. */
+#pragma once
+
+#include "base/task.h"
+#include "wire/frame.h"
+
+typedef struct Line Line;
+
+typedef struct LineOwner {
+    /* Takes the frame. A failure ends the line. */
+    int (*on_frame)(void *context, Frame *frame, Error *error);
+    /* The line has stopped. It may not be freed from here. */
+    void (*on_failure)(void *context, const Error *cause);
+    void *context;
+} LineOwner;
+
+/* Takes over `fd`. */
+Line *line_new(int fd, bool serial, const LineOwner *owner);
+/* Stops reading and writing, and closes the descriptor. Repeatable. */
+void line_stop(Line *line);
+void line_free(Line *line);
+
+/* Drops input up to a hello: one with the marker of `sent`, or any if that is NULL. */
+void line_seek_hello(Line *line, const FrameHeader *sent);
+/* Takes the frame. It is written once the loop has nothing else to do, with others if it can. */
+void line_send(Line *line, Frame *frame);
+void line_drop_unsent(Line *line);
+size_t line_unsent(const Line *line);
+/* Woken when unsent frames have been written, or the line has stopped. */
+Condition *line_drained(Line *line);
