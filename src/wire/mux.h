@@ -10,6 +10,8 @@
 
 #define STREAM_WINDOW (1024 * KIB)
 #define STREAM_DATA_MAX (128 * KIB) /* larger writes are split */
+/* The best size for bulk data: with its header, a whole number of a serial port's 32 KiB writes. */
+#define STREAM_CHUNK (STREAM_DATA_MAX - FRAME_HEADER_SIZE)
 #define MUX_STREAMS_DEFAULT 512
 
 typedef struct Mux Mux;

@@ -1,0 +1,128 @@
+#include "guest/boot.h"
+
+#include "base/file.h"
+#include "guest/identity.h"
+#include "guest/network.h"
+#include "wire/guest.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
+
+typedef struct Mount {
+    const char *source, *target, *type;
+    unsigned long flags;
+    const char *options;
+} Mount;
+
+static const char *const drives[GUEST_DRIVE_COUNT] = {"/dev/vda", "/dev/vdb", "/dev/vdc"};
+
+static const Mount early_mounts[] = {
+    {"devtmpfs", "/dev", "devtmpfs", MS_NOSUID, "mode=755"},
+    {"proc", "/proc", "proc", INERT, NULL},
+};
+
+static const Mount system_mounts[] = {
+    {"sysfs", "/sys", "sysfs", INERT, NULL},
+    {"cgroup2", "/sys/fs/cgroup", "cgroup2", INERT, NULL},
+    {"devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
+    {"tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777"},
+    {"tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=10%"},
+    {"tmpfs", "/run/lock", "tmpfs", INERT, "mode=1777,size=4m"},
+};
+
+static int mount_all(const Mount *mounts, size_t count, Error *error) {
+    for (const Mount *entry = mounts; entry < mounts + count; entry++) {
+        TRY(folder_make(entry->target, 0755, error));
+        if (mount(entry->source, entry->target, entry->type, entry->flags, entry->options) < 0)
+            return error_errno(error, "cannot mount %s on %s", entry->source, entry->target);
+    }
+    return 0;
+}
+
+bool guest_uses_vsock(void) {
+    AUTO_FREE char *arguments = NULL;
+    return file_read("/proc/cmdline", 8 * KIB, &arguments, NULL, NULL) == 0 &&
+           strstr(arguments, "airlock.channel=vsock");
+}
+
+static int load_modules(const char *list_path, Error *error) {
+    AUTO_FREE char *list = NULL;
+    TRY(file_read(list_path, 4 * KIB, &list, NULL, error));
+    for (char *rest = list, *name; (name = strtok_r(rest, "\n", &rest));) {
+        AUTO_FREE char *path = xasprintf("/boot-modules/%s", name);
+        AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+        /* ENODEV: it is for a CPU feature that this guest lacks. */
+        if (fd < 0 ||
+            (syscall(SYS_finit_module, fd, "", 0) < 0 && errno != EEXIST && errno != ENODEV))
+            return error_errno(error, "cannot load the module %s", name);
+    }
+    return 0;
+}
+
+static int enter_root(Error *error) {
+    const Mount layers[] = {
+        {drives[GUEST_DRIVE_ROOT], "/lower", "erofs", MS_RDONLY, NULL},
+        {drives[GUEST_DRIVE_SCRATCH], "/scratch", "ext4", MS_NOATIME, "noinit_itable,discard"},
+    };
+    const Mount root = {
+        "overlay", "/root", "overlay", MS_NOATIME,
+        "lowerdir=/lower,upperdir=/scratch/upper,workdir=/scratch/work,redirect_dir=on"};
+    TRY(mount_all(layers, COUNT(layers), error));
+    TRY(folder_make("/scratch/upper", 0755, error));
+    TRY(folder_make("/scratch/work", 0755, error));
+    TRY(mount_all(&root, 1, error));
+    if (chdir("/root") < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
+        return error_errno(error, "cannot enter the root image");
+    return 0;
+}
+
+static int finish_system(Error *error) {
+    static const char *const links[][2] = {{"/proc/self/fd", "/dev/fd"},
+                                           {"/proc/self/fd/0", "/dev/stdin"},
+                                           {"/proc/self/fd/1", "/dev/stdout"},
+                                           {"/proc/self/fd/2", "/dev/stderr"}};
+    TRY(mount_all(early_mounts, COUNT(early_mounts), error));
+    TRY(mount_all(system_mounts, COUNT(system_mounts), error));
+    struct utsname kernel;
+    uname(&kernel);
+    AUTO_FREE char *folder = xasprintf("/lib/modules/%s", kernel.release);
+    TRY(mount_all(&(Mount){drives[GUEST_DRIVE_MODULES], folder, "erofs", MS_RDONLY, NULL}, 1,
+                  error));
+    for (size_t i = 0; i < COUNT(links); i++)
+        if (symlink(links[i][0], links[i][1]) < 0)
+            return error_errno(error, "cannot make %s", links[i][1]);
+    return 0;
+}
+
+/* Each session is a scheduling group, so the agent's own keeps its share under any load. The
+ * out-of-memory killer never takes PID 1, and the agent's code is in the initramfs, which is never
+ * paged out. */
+static int shield_agent(Error *error) {
+    setsid();
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){65536, 1048576});
+    TRY(file_write("/proc/sys/kernel/sched_autogroup_enabled", "1", error));
+    return file_write("/proc/self/autogroup", "-20", error);
+}
+
+int guest_boot(Error *error) {
+    umask(022);
+    TRY(mount_all(early_mounts, COUNT(early_mounts), error));
+    TRY(load_modules("/boot-modules/boot.list", error));
+    if (guest_uses_vsock())
+        TRY(load_modules("/boot-modules/vsock.list", error));
+    TRY(tree_remove("/boot-modules", error));
+    TRY(enter_root(error));
+    TRY(finish_system(error));
+    TRY(shield_agent(error));
+    TRY(network_configure(error));
+    return identity_prepare(error);
+}

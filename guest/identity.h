@@ -1,0 +1,7 @@
+/* What makes a clone itself: entropy, the time, its name and its environment. */
+#pragma once
+
+#include "base/error.h"
+
+/* At boot: opens all that identity_serve needs, so that it only has to write. */
+int identity_prepare(Error *error);
