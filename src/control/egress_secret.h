@@ -5,7 +5,6 @@
 #include "base/json.h"
 #include "control/keys.h"
 
-#define SECRET_NAME_MAX 128
 #define SECRET_VALUE_MAX (16 * KIB)
 
 typedef enum SecretWrite {

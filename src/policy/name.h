@@ -15,6 +15,9 @@ bool host_name_parse(const char *text, size_t length, HostName *ret);
 /* Whether `name` lies at any depth under `parent`, which does not itself count. */
 bool host_name_is_under(const char *name, const char *parent);
 
+/* 1 to 65535, with no sign or leading zero. */
+bool port_parse(const char *text, size_t length, uint16_t *ret);
+
 /* HOST or HOST:PORT, as in a Host header or a URL. */
 typedef struct Authority {
     bool is_address;

@@ -32,7 +32,7 @@ typedef enum Protocol {
 /* Zero means not yet known. Names come from host_name_parse. */
 typedef struct PolicyQuery {
     const char *name;         /* what the guest resolved; NULL if it dialed an address */
-    const char *claimed_name; /* SNI or Host when it dialed an address: only deny rules see it */
+    const char *claimed_name; /* the SNI or Host, if not `name`: only deny rules see it */
     const Address *address;   /* what the guest dialed, or what `name` resolved to */
     bool address_is_host;     /* the address is one of this machine's own */
     uint16_t port;
