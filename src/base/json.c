@@ -164,3 +164,17 @@ int json_field_within(const char *parent, int code, Error *error) {
     bool leads = error->field[0] && text_after(error->message, error->field);
     return error_field(error, -code, path, "%s%s%s", parent, leads ? "." : ": ", error->message);
 }
+
+json_t *error_to_json(const Error *error) {
+    return json_pack("{si ss ss ss}", "errno", -error->code, "message", error->message, "field",
+                     error->field, "reason", error->reason);
+}
+
+int error_from_json(const json_t *object, Error *ret) {
+    int64_t number = json_get_integer(object, "errno");
+    const char *message = json_get_string(object, "message");
+    int result = error_field(ret, number > 0 && number <= EHWPOISON ? (int)number : EPROTO,
+                             json_get_string(object, "field"), "%s", message ? message : "failed");
+    error_set_reason(ret, json_get_string(object, "reason"));
+    return result;
+}

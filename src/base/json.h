@@ -35,3 +35,7 @@ int json_field_duration(const json_t *object, const char *key, int64_t *ret_ms, 
 int json_field_require(const json_t *object, const char *key, Error *error);
 /* Puts "parent." before the field that a failed reader named, and returns `code`. */
 int json_field_within(const char *parent, int code, Error *error);
+
+/* An Error as it is sent and stored. Reading trusts nothing, and returns the error's code. */
+json_t *error_to_json(const Error *error);
+int error_from_json(const json_t *object, Error *ret);

@@ -1,7 +1,141 @@
+#include "api/server.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/setting.h"
+#include "base/task.h"
+#include "base/text.h"
 #include "cli/commands.h"
+#include "cli/supervisor.h"
+#include "control/control.h"
+#include "jail/confine.h"
+#include "jail/jail.h"
+#include "node/node.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+typedef struct RoleRun {
+    /* Serves until its task is cancelled. */
+    int (*serve)(const char *data_dir, Error *error);
+    const char *data_dir;
+    Error *error;
+    int result;
+} RoleRun;
+
+/* Held until the process ends. */
+static int lock_role(const char *data_dir, const char *role, Error *error) {
+    AUTO_FREE char *path = xasprintf("%s/%s.lock", data_dir, role);
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_errno(error, "cannot open %s", path);
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return error_set(error, EBUSY,
+                         "another server is using %s; stop it, or pass another --data-dir",
+                         data_dir);
+    return 0;
+}
+
+static int serve_control(const char *data_dir, Error *error) {
+    int result = control_start(data_dir, error);
+    if (result == 0 && (result = api_start(data_dir, error)) == 0) {
+        condition_wait(&(Condition){0}, FOREVER);
+        TASK_SHIELD;
+        api_stop();
+    }
+    TASK_SHIELD;
+    control_stop();
+    return result;
+}
+
+static void on_stop_signal(UNUSED int signal, UNUSED short events, void *task) {
+    task_cancel(task);
+}
+
+static void run_role(void *argument) {
+    RoleRun *run = argument;
+    const int signals[] = {SIGTERM, SIGINT};
+    struct event *events[COUNT(signals)];
+    for (size_t i = 0; i < COUNT(signals); i++) {
+        events[i] = evsignal_new(loop_base(), signals[i], on_stop_signal, task_current());
+        event_add(events[i], NULL);
+    }
+    /* The supervisor passed them on blocked, so that an early one is not lost. */
+    sigset_t mask;
+    sigemptyset(&mask);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+    int result = run->serve(run->data_dir, run->error);
+    run->result = task_is_cancelled() ? 0 : result;
+    sigfillset(&mask);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+    for (size_t i = 0; i < COUNT(signals); i++)
+        event_free(events[i]);
+}
+
+static int start_role(const char *role, const char *data_dir, Error *error) {
+    bool is_node = text_equal(role, "node");
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    TRY(lock_role(data_dir, role, error));
+    TRY(is_node ? jail_init(error) : confine_to_folder(data_dir, error));
+    RoleRun run = {
+        .serve = is_node ? node_serve : serve_control, .data_dir = data_dir, .error = error};
+    loop_run(run_role, &run);
+    return run.result;
+}
+
+static int run_serve(Invocation *invocation, Error *error) {
+    static const char *const settings[][2] = {{"listen", "AIRLOCK_LISTEN"},
+                                              {"driver", "AIRLOCK_DRIVER"},
+                                              {"accelerator", "AIRLOCK_ACCELERATOR"},
+                                              {"pool-size", "AIRLOCK_POOL_SIZE"}};
+    for (size_t i = 0; i < COUNT(settings); i++) {
+        const char *value = option_text(invocation, settings[i][0]);
+        if (value)
+            setenv(settings[i][1], value, 1);
+    }
+    const char *role = option_text(invocation, "role");
+    if (role && !text_equal(role, "control") && !text_equal(role, "node"))
+        return usage_error(error, "--role must be control or node");
+
+    AUTO_FREE char *chosen = setting_data_dir();
+    TRY(folder_make(chosen, 0700, error));
+    AUTO_FREE char *data_dir = realpath(chosen, NULL);
+    if (!data_dir)
+        return error_errno(error, "cannot use %s", chosen);
+    setenv("AIRLOCK_DATA_DIR", data_dir, 1);
+    log_init(role ? role : "supervisor");
+    if (!role) {
+        TRY(lock_role(data_dir, "supervisor", error));
+        return supervise(error);
+    }
+    if (start_role(role, data_dir, error) == 0)
+        return 0;
+    log_error("%s", error->message);
+    return EXIT_CANNOT_START;
+}
 
 const Command serve_command = {
     .name = "serve",
-    .summary = "Not available yet",
-    .subcommands = (const Command *const[]){NULL},
+    .summary = "Run the server",
+    .description =
+        "Stays in the foreground until SIGTERM or Ctrl-C, which ends every sandbox. The\n"
+        "first start builds the default template. GET /readyz gives 200 once a create\n"
+        "would succeed. docs/configuration.md lists further settings.",
+    .options = {(const Option[]){
+        {"listen", "HOST:PORT", "Where the API listens (default 127.0.0.1:8080)", 0},
+        {"driver", "NAME", "auto, qemu or firecracker", 0},
+        {"accelerator", "NAME", "auto, emulation, or kvm to refuse to run without it", 0},
+        {"pool-size", "N", "Guests kept ready (default 2)", 0},
+        {"role", "NAME", "Run only control or only the node", 0},
+        {0},
+    }},
+    .examples = "airlock serve\n"
+                "airlock serve --data-dir ./data --listen 127.0.0.1:9000 --accelerator kvm",
+    .flags = COMMAND_DATA_DIR,
+    .run = run_serve,
 };

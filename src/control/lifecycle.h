@@ -5,6 +5,7 @@
  * its own task. So these may be called inside a transaction, and rolling it back undoes them. */
 #pragma once
 
+#include "control/expiry.h"
 #include "control/operation.h"
 #include "control/sandbox.h"
 
@@ -33,9 +34,9 @@ int sandbox_create(const Caller *caller, const SandboxSpec *spec, Handle *ret, E
 /* Deleting twice gives the first operation again. Rows that refer to the sandbox must cascade. */
 int sandbox_delete(const Sandbox *sandbox, Handle *ret, Error *error);
 
-/* The sandbox is deleted `lifetime_ms` from now, whatever was set before. */
-int sandbox_set_lifetime(const Sandbox *sandbox, int64_t lifetime_ms, int64_t *ret_expires_at,
-                         Error *error);
-/* Keeps a leased sandbox alive until the calling task is cancelled or the sandbox ends. It goes a
- * second after its last holder, or 15 s after it is ready if none comes. */
-int sandbox_hold(const Sandbox *sandbox, Error *error);
+/* Brings the records and a node that has just connected into line. A NodeObserver. */
+int lifecycle_reconcile(const char *node_id, json_t *sandboxes, Error *error);
+int lifecycle_record_failure(const char *sandbox_id, const char *reason, const char *message,
+                             Error *error);
+/* Cancels the work in progress, which the next start takes up again. */
+void lifecycle_stop(void);

@@ -29,3 +29,5 @@ const Template *template_find(const char *name);
 const Template *template_default(void);
 /* One of the files above, or NULL. */
 const char *template_file(const Template *template, const char *name);
+/* The template's shape, with whatever is not 0 in `requested` in its place. */
+Shape template_shape(const Template *template, const Shape *requested);

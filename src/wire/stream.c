@@ -33,10 +33,7 @@ int frame_to_json(Frame *frame, json_t **ret, Error *error) {
 
 Frame *frame_for_close(uint32_t stream, const Error *failure) {
     Frame *frame;
-    json_auto_t *body =
-        failure ? json_pack("{si ss ss ss}", "errno", -failure->code, "message", failure->message,
-                            "field", failure->field, "reason", failure->reason)
-                : NULL;
+    json_auto_t *body = failure ? error_to_json(failure) : NULL;
     if (body && frame_from_json(FRAME_CLOSE, stream, body, &frame, NULL) == 0)
         return frame;
     return frame_new(&(FrameHeader){.type = FRAME_CLOSE, .stream = stream}, NULL);
@@ -50,12 +47,7 @@ static int ending(const Stream *stream, Error *error) {
         return error_set(error, ECONNRESET, "the other side closed the stream");
     json_auto_t *body = NULL;
     TRY(frame_to_json(stream->peer_close, &body, error));
-    int64_t number = json_get_integer(body, "errno");
-    const char *message = json_get_string(body, "message");
-    int result = error_field(error, number > 0 && number <= EHWPOISON ? (int)number : EPROTO,
-                             json_get_string(body, "field"), "%s", message ? message : "failed");
-    error_set_reason(error, json_get_string(body, "reason"));
-    return result;
+    return error_negative(error_from_json(body, error));
 }
 
 static int wait_failed(int result, Error *error) {

@@ -1,0 +1,175 @@
+#include "control/sandbox.h"
+
+#include "base/task.h"
+#include "base/text.h"
+#include "control/variables.h"
+#include "image/template.h"
+#include "store/db.h"
+
+#include <stdlib.h>
+#include <uthash.h>
+
+static const char *const state_names[] = {"creating", "running", "failed", "deleting"};
+
+/* Exists only while someone waits for this sandbox. */
+typedef struct Watch {
+    Id id;
+    Condition changed;
+    int waiters;
+    UT_hash_handle hh;
+} Watch;
+static Watch *watches;
+
+const char *sandbox_state_name(SandboxState state) {
+    return state_names[state];
+}
+
+void sandbox_free(Sandbox *sandbox) {
+    if (!sandbox)
+        return;
+    json_decref(sandbox->metadata);
+    json_decref(sandbox->row);
+    free(sandbox);
+}
+
+Sandbox *sandbox_from_row(json_t *row) {
+    Sandbox *sandbox = NEW(Sandbox);
+    *sandbox = (Sandbox){
+        .id = id_from(json_get_string(row, "id")),
+        .tenant_id = id_from(json_get_string(row, "tenant_id")),
+        .node_id = id_from(json_get_string(row, "node_id")),
+        .name = json_get_string(row, "name"),
+        .failure_reason = json_get_string(row, "failure_reason"),
+        .failure_message = json_get_string(row, "failure_message"),
+        .template = json_get_string(row, "template"),
+        .template_name = json_get_string(row, "template_name"),
+        .template_digest = json_get_string(row, "template_digest"),
+        .requested = {(int)json_get_integer(row, "vcpu"), (int)json_get_integer(row, "memory_mib"),
+                      (int)json_get_integer(row, "disk_mib")},
+        .metadata = db_row_json(row, "metadata"),
+        .expires_at = json_get_integer(row, "expires_at"),
+        .ready_at = json_get_integer(row, "ready_at"),
+        .created_at = json_get_integer(row, "created_at"),
+        .updated_at = json_get_integer(row, "updated_at"),
+        .row = json_incref(row),
+    };
+    const Template *template = template_find(sandbox->template_name);
+    sandbox->shape = template ? template_shape(template, &sandbox->requested) : sandbox->requested;
+    for (size_t i = 0; i < COUNT(state_names); i++)
+        if (text_equal(json_get_string(row, "state"), state_names[i]))
+            sandbox->state = (SandboxState)i;
+    return sandbox;
+}
+
+static int find(const char *tenant_id, const char *id, Sandbox **ret, Error *error) {
+    if (!id_is_valid(id, "sbx_"))
+        return error_field(error, EINVAL, "sandbox_id", "\"%.80s\" is not a sandbox id", id);
+    json_auto_t *row = NULL;
+    TRY(db_query_row(&row, error, "SELECT * FROM sandboxes WHERE id = $1", "s", id));
+    if (!row || (tenant_id && !text_equal(json_get_string(row, "tenant_id"), tenant_id)))
+        return error_set(error, ENOENT, "there is no sandbox %s", id);
+    *ret = sandbox_from_row(row);
+    return 0;
+}
+
+int sandbox_get(const Caller *caller, const char *id, Sandbox **ret, Error *error) {
+    return find(caller->tenant_id.text, id, ret, error);
+}
+
+int sandbox_load(const char *id, Sandbox **ret, Error *error) {
+    return find(NULL, id, ret, error);
+}
+
+int sandbox_list(const Caller *caller, const char *after_id, size_t limit, SandboxList *ret,
+                 Error *error) {
+    json_auto_t *rows = NULL;
+    TRY(db_query(
+        &rows, error,
+        "SELECT * FROM sandboxes WHERE tenant_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3", "ssI",
+        caller->tenant_id.text, after_id ? after_id : "z", (int64_t)limit + 1));
+    bool has_more = json_array_size(rows) > limit;
+    size_t count = has_more ? limit : json_array_size(rows);
+    *ret = (SandboxList){xcalloc(count, sizeof(Sandbox *)), count, has_more};
+    for (size_t i = 0; i < count; i++)
+        ret->items[i] = sandbox_from_row(json_array_get(rows, i));
+    return 0;
+}
+
+void sandbox_list_done(SandboxList *list) {
+    for (size_t i = 0; i < list->count; i++)
+        sandbox_free(list->items[i]);
+    free(list->items);
+    *list = (SandboxList){0};
+}
+
+int sandbox_set_metadata(const Sandbox *sandbox, const json_t *metadata, Error *error) {
+    TRY(metadata_check((json_t *)metadata, error));
+    TRY(db_execute(
+        error, "UPDATE sandboxes SET metadata = COALESCE($2, '{}'), updated_at = $3 WHERE id = $1",
+        "sjI", sandbox->id.text, metadata, clock_unix_ms()));
+    return 0;
+}
+
+void sandbox_announce_change(const char *id) {
+    Watch *watch;
+    HASH_FIND_STR(watches, id, watch);
+    if (watch)
+        condition_wake(&watch->changed);
+}
+
+int sandbox_await_change(const char *id, Deadline deadline, Error *error) {
+    Watch *watch;
+    HASH_FIND_STR(watches, id, watch);
+    if (!watch) {
+        watch = NEW(Watch);
+        watch->id = id_from(id);
+        HASH_ADD_STR(watches, id.text, watch);
+    }
+    watch->waiters++;
+    int result = condition_wait(&watch->changed, deadline);
+    if (--watch->waiters == 0) {
+        HASH_DEL(watches, watch);
+        free(watch);
+    }
+    if (result < 0)
+        return error_set(error, -result, "%s",
+                         result == -ETIMEDOUT ? "no change in time" : "cancelled");
+    return 0;
+}
+
+/* `sandbox` is NULL if it is gone. */
+static int not_running(const Sandbox *sandbox, Error *error) {
+    int result =
+        sandbox && sandbox->state == SANDBOX_FAILED
+            ? error_set(error, EHOSTDOWN, "the sandbox has failed: %s", sandbox->failure_message)
+            : error_set(error, EHOSTDOWN, "the sandbox was deleted");
+    error_set_reason(error, "sandbox_not_running");
+    return result;
+}
+
+/* States only move forward, so this waits until the sandbox is past `state`. */
+static int await_after(const char *id, SandboxState state, Deadline deadline, Error *error) {
+    for (;;) {
+        AUTO_SANDBOX Sandbox *now = NULL;
+        int result = sandbox_load(id, &now, error);
+        if (result < 0 && result != -ENOENT)
+            return result;
+        if (!now || now->state > SANDBOX_RUNNING)
+            return not_running(now, error);
+        if (now->state > state)
+            return 0;
+        TRY(sandbox_await_change(id, deadline, error));
+    }
+}
+
+int sandbox_await_running(const Sandbox *sandbox, Deadline deadline, Error *error) {
+    if (sandbox->state == SANDBOX_RUNNING)
+        return 0;
+    int result = await_after(sandbox->id.text, SANDBOX_CREATING, deadline, error);
+    return result == -ETIMEDOUT ? error_set(error, EAGAIN, "the sandbox is still being created")
+                                : result;
+}
+
+int sandbox_await_end(const Sandbox *sandbox, Error *error) {
+    return await_after(sandbox->id.text, SANDBOX_RUNNING, FOREVER, error);
+}
