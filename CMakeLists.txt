@@ -28,7 +28,9 @@ target_link_libraries(agent PUBLIC event_core jansson pthread m)
 add_executable(airlock-agent guest/main.c)
 # libevent refers to name look-ups, which the agent never makes and a static program cannot.
 target_link_libraries(airlock-agent agent -static -s
-    -Wl,--defsym=getaddrinfo=abort,--defsym=getprotobynumber=abort,--defsym=getservbyname=abort)
+    -Wl,--wrap=getaddrinfo,--wrap=getprotobynumber,--wrap=getservbyname
+    -Wl,--defsym=__wrap_getaddrinfo=abort,--defsym=__wrap_getprotobynumber=abort
+    -Wl,--defsym=__wrap_getservbyname=abort)
 
 # Everything for the host is one library, which the binary and the tests link.
 file(GLOB_RECURSE HOST_SOURCES CONFIGURE_DEPENDS src/*.c bench/*.c)

@@ -75,17 +75,18 @@ int confine_syscalls(const char *const *allowed, Error *error) {
     return load_filter(allowed, NULL, error);
 }
 
-/* All but `kept`, if the process has that. */
-static int drop_capabilities(cap_value_t kept, Error *error) {
-    /* This needs a capability itself, and without any it is moot under no_new_privs. */
-    for (cap_value_t bit = 0; bit < cap_max_bits(); bit++)
-        cap_drop_bound(bit);
+/* Keeps those of `wanted`, a bit for each, that the process has; only `effective` ones are in force. */
+static int keep_capabilities(uint64_t wanted, uint64_t effective, Error *error) {
     cap_t capabilities = cap_get_proc();
-    cap_flag_value_t has_it = CAP_CLEAR;
-    cap_get_flag(capabilities, kept, CAP_EFFECTIVE, &has_it);
-    cap_clear(capabilities);
-    cap_set_flag(capabilities, CAP_PERMITTED, 1, &kept, has_it);
-    cap_set_flag(capabilities, CAP_EFFECTIVE, 1, &kept, has_it);
+    for (cap_value_t bit = 0; bit < cap_max_bits(); bit++) {
+        /* This needs a capability itself, and without any it is moot under no_new_privs. */
+        cap_drop_bound(bit);
+        cap_flag_value_t had = CAP_CLEAR;
+        cap_get_flag(capabilities, bit, CAP_PERMITTED, &had);
+        cap_set_flag(capabilities, CAP_PERMITTED, 1, &bit, wanted >> bit & 1 ? had : CAP_CLEAR);
+        cap_set_flag(capabilities, CAP_EFFECTIVE, 1, &bit, effective >> bit & 1 ? had : CAP_CLEAR);
+    }
+    cap_clear_flag(capabilities, CAP_INHERITABLE);
     bool failed = cap_set_proc(capabilities) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0;
     int result = failed ? error_errno(error, "cannot drop capabilities") : 0;
     cap_free(capabilities);
@@ -93,7 +94,7 @@ static int drop_capabilities(cap_value_t kept, Error *error) {
 }
 
 int confine_drop_capabilities(Error *error) {
-    return drop_capabilities(-1, error);
+    return keep_capabilities(0, 0, error);
 }
 
 static long landlock_version(void) {
@@ -125,13 +126,12 @@ static int write_only_in(const char *folder, Error *error) {
 }
 
 int confine_to_folder(const char *folder, Error *error) {
-    TRY(drop_capabilities(CAP_NET_BIND_SERVICE, error)); /* for port 443 */
-    if (faccessat(AT_FDCWD, folder, R_OK | W_OK | X_OK, AT_EACCESS) < 0)
-        return error_errno(
-            error,
-            "the server gives up root's special rights, so %s must belong to the user "
-            "who runs it, below folders which that user may enter",
-            folder);
+    const uint64_t low_ports = 1 << CAP_NET_BIND_SERVICE, others_files = 1 << CAP_DAC_OVERRIDE;
+    TRY(keep_capabilities(low_ports | others_files, low_ports, error));
+    /* Under sudo, the folder may lie in a home that root cannot enter without that right. */
+    bool is_open = faccessat(AT_FDCWD, folder, R_OK | W_OK | X_OK, AT_EACCESS) == 0;
+    uint64_t kept = is_open ? low_ports : low_ports | others_files;
+    TRY(keep_capabilities(kept, kept, error));
     TRY(write_only_in(folder, error));
     return load_filter(NULL, (const char *const[]){"execve", "execveat", NULL}, error);
 }
