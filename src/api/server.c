@@ -1,8 +1,76 @@
 #include "api/server.h"
 
-int api_start(UNUSED const char *data_dir, Error *error) {
-    return error_set(error, ENOSYS, "no listener yet");
+#include "api/e2b/e2b.h"
+#include "api/ingress/ingress.h"
+#include "api/native/native.h"
+#include "api/tls.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/setting.h"
+#include "base/text.h"
+#include "http/server.h"
+#include "http/url.h"
+
+#include <string.h>
+
+static HttpServer *server;
+static int port;
+static bool requires_tls;
+
+static bool is_loopback(const char *address) {
+    return text_after(address, "127.") || text_equal(address, "::1");
+}
+
+static void dispatch(UNUSED void *context, Exchange *exchange) {
+    static const char refusal[] = "this server takes only HTTPS\n";
+    if (requires_tls && !exchange_is_tls(exchange) && !is_loopback(exchange_peer(exchange)))
+        exchange_respond(exchange, 403, "text/plain", refusal, strlen(refusal));
+    else if (!ingress_serve(exchange) && !e2b_serve(exchange))
+        native_serve(exchange);
+}
+
+/* For clients on this host. */
+static int publish_url(const char *data_dir, const char *host, Error *error) {
+    if (text_equal(host, "0.0.0.0") || text_equal(host, "::"))
+        host = "127.0.0.1";
+    bool is_local = is_loopback(host) || text_equal(host, "localhost");
+    AUTO_FREE char *path = xasprintf("%s/url", data_dir);
+    AUTO_FREE char *line = xasprintf(strchr(host, ':') ? "%s://[%s]:%d\n" : "%s://%s:%d\n",
+                                     requires_tls && !is_local ? "https" : "http", host, port);
+    TRY(file_replace(path, line, strlen(line), 0644, error));
+    log_info("listening on %s", text_trim(line));
+    return 0;
+}
+
+int api_start(const char *data_dir, Error *error) {
+    HttpServerOptions options = {.listen = setting_text("AIRLOCK_LISTEN", "127.0.0.1:8080"),
+                                 .handler = dispatch,
+                                 .new_tls = api_tls_new_session};
+    Authority address;
+    if (!authority_parse(options.listen, &address) || address.port < 0)
+        return error_set(
+            error, EINVAL,
+            "the address to listen on must be HOST:PORT, such as 127.0.0.1:8080, not \"%s\"",
+            options.listen);
+    int64_t connections_max = 0;
+    TRY(setting_integer("AIRLOCK_CONNECTIONS_MAX", 1, 1000000, &connections_max, error));
+    options.connections_max = connections_max;
+    requires_tls = setting_text("AIRLOCK_TLS_CERTIFICATE", NULL) != NULL;
+    TRY(setting_bool("AIRLOCK_TLS_REQUIRED", &requires_tls, error));
+    TRY(ingress_init(error));
+    TRY(api_tls_start(data_dir, address.host, error));
+    TRY(native_init(data_dir, error));
+    TRY(e2b_init(data_dir, error));
+    TRY(http_server_start(&options, &server, error));
+    port = http_server_port(server);
+    return publish_url(data_dir, address.host, error);
 }
 
 void api_stop(void) {
+    http_server_stop(TAKE(server));
+    api_tls_stop();
+}
+
+int api_port(void) {
+    return port;
 }

@@ -15,3 +15,5 @@ typedef struct HttpDial {
 
 /* Connects and sends the head. Go on with exchange_await_response. */
 int http_dial(const HttpDial *dial, Deadline deadline, Exchange **ret, Error *error);
+/* Also waits for the 101. Any other answer gives the errno of its status, and its message. */
+int http_dial_upgrade(const HttpDial *dial, Deadline deadline, Exchange **ret, Error *error);

@@ -85,3 +85,14 @@ int exchange_await_response(Exchange *exchange, Deadline deadline, Error *error)
 void exchange_free(Exchange *exchange);
 DEFINE_CLEANUP(Exchange, exchange_free)
 #define AUTO_EXCHANGE CLEANUP(exchange_free_at)
+
+/* For the server: runs `handler` on a stream that it takes over, in the calling task. */
+void exchange_serve(HttpStream *stream, const char *peer, bool is_tls, ExchangeHandler *handler,
+                    void *context);
+/* For proxies, which may use everything but http_stream_watch and http_stream_close. */
+HttpStream *exchange_stream(const Exchange *exchange);
+/* Sends a head that the caller has made. */
+void exchange_send_head(Exchange *exchange, HttpHead *head);
+/* Has the exchange woken by changes of another stream, too. */
+void exchange_watch_also(Exchange *exchange, HttpStream *other);
+int exchange_await_change(Exchange *exchange, Deadline deadline, Error *error);

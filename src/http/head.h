@@ -27,6 +27,8 @@ size_t http_fields_count(const HttpFields *fields, const char *name);
  * control characters, so no text can add a line to a message. */
 bool http_fields_add(HttpFields *fields, const char *name, const char *value);
 bool http_fields_set(HttpFields *fields, const char *name, const char *value);
+/* `others` may be NULL. */
+void http_fields_add_all(HttpFields *fields, const HttpFields *others);
 void http_fields_remove(HttpFields *fields, const char *name);
 /* A copy of `text` that lives as long as the fields do. */
 char *http_fields_keep(HttpFields *fields, const char *text, size_t length);

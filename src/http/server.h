@@ -11,7 +11,6 @@ typedef struct HttpServerOptions {
     ExchangeHandler *handler;
     /* Gives the session for a client that starts a handshake. NULL: there is no TLS. */
     SSL *(*new_tls)(void *context);
-    bool tls_only; /* plain requests are refused, unless they come from loopback */
     void *context;
     size_t connections_max; /* 0: 4096. At the limit, the longest idle one makes room. */
     HttpLimits limits;

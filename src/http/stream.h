@@ -23,12 +23,12 @@ typedef struct HttpStream HttpStream;
 typedef struct HttpLimits {
     size_t head_bytes; /* of a head or of trailers, decoded: 64 KiB */
     size_t fields;     /* in a head or in trailers: 128 */
-    size_t streams;    /* that an HTTP/2 client may have open, or reset and not yet closed: 128 */
+    size_t streams;    /* that an HTTP/2 client may have open: 128 */
     size_t resets;     /* that an HTTP/2 client may cause in ten seconds: 1000 */
     int64_t head_ms;   /* for the handshake, and from a request's first byte to its body: 30 s */
     int64_t idle_ms;   /* without a stream: 640 s */
     int64_t send_stall_ms; /* for which the peer may take nothing of what waits for it: 10 min */
-    int64_t body_stall_ms; /* for which a client may send nothing of an unfinished body: 10 min */
+    int64_t body_stall_ms; /* for which an unanswered client may pause its body: 10 min */
 } HttpLimits;
 
 typedef enum HttpVersion {
@@ -42,6 +42,8 @@ typedef struct HttpOptions {
     HttpVersion version;
     HttpLimits limits;
     bool half_close; /* an HTTP/1.1 client that ends its direction is still answered */
+    /* Servers: gives the session for a client whose first byte starts a handshake. May be NULL. */
+    SSL *(*new_tls)(void *context);
     /* Makes this a server. The stream has its head, and is the callee's to close. */
     void (*request)(void *context, HttpStream *stream);
     /* The connection has ended: free it. `cause` is NULL for an orderly end; -EPROTO, -EMSGSIZE,
@@ -58,6 +60,7 @@ void http_connection_free(HttpConnection *connection);
 void http_connection_drain(HttpConnection *connection);
 /* 11 or 20, or 0 until it is known. */
 int http_connection_version(const HttpConnection *connection);
+Transport *http_connection_transport(const HttpConnection *connection);
 bool http_connection_is_idle(const HttpConnection *connection);
 /* For clients. With HTTP_VERSION_AUTO, false until the handshake is done. An HTTP/1.1 connection is
  * free again as soon as both messages have ended, even if their stream is not closed yet. */
@@ -83,7 +86,8 @@ HttpHead *http_stream_head(HttpStream *stream);
  * and call http_stream_consumed. */
 struct evbuffer *http_stream_body(HttpStream *stream);
 void http_stream_consumed(HttpStream *stream);
-/* The peer's message has come whole, though the body buffer may still hold some of it. */
+/* The peer's message has come whole, though the body buffer may still hold some of it. A request
+ * for an upgrade is not whole before it is declined. */
 bool http_stream_received_all(const HttpStream *stream);
 HttpFields *http_stream_trailers(HttpStream *stream);
 

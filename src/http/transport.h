@@ -7,6 +7,7 @@
 
 #include <event2/buffer.h>
 #include <openssl/types.h>
+#include <stdint.h>
 
 /* Reading pauses while the input holds this much. Writers pause while the output does. */
 #define TRANSPORT_BUFFER_MAX (128 * KIB)
@@ -43,6 +44,8 @@ struct evbuffer *transport_output(Transport *transport);
 void transport_update(Transport *transport);
 /* Output that the socket has not taken yet. The watcher is called as a backlog drains. */
 size_t transport_unsent(const Transport *transport);
+/* The monotonic time since which the socket has refused all output, or 0. */
+int64_t transport_stalled_since(const Transport *transport);
 /* Ends our direction after the output. */
 void transport_finish(Transport *transport);
 
@@ -51,3 +54,6 @@ bool transport_input_ended(const Transport *transport);
 /* Why it broke, or NULL. The input may still hold bytes. */
 const Error *transport_error(const Transport *transport);
 int transport_fd(const Transport *transport);
+
+/* Moves `length` bytes. A few are copied, so that they cannot pin a large block each. */
+void buffer_move(struct evbuffer *from, struct evbuffer *to, size_t length);

@@ -21,7 +21,7 @@ bool websocket_is_requested(const Exchange *exchange);
 /* Answers 101, or gives -EINVAL and leaves the response to the caller. `subprotocol`, which may be
  * NULL, is granted if the client offered it. */
 int websocket_accept(Exchange *exchange, const char *subprotocol, WebSocket **ret, Error *error);
-/* A refusal gives the errno of its status, with the start of its body as the message. */
+/* Fails as http_dial_upgrade does. */
 int websocket_connect(const HttpDial *dial, Deadline deadline, WebSocket **ret, Error *error);
 
 /* 1 with a message, or 0 once the peer has sent its close frame. */

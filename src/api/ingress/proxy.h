@@ -1,0 +1,27 @@
+/* Passes a request on to an HTTP server in a guest, and its answer back. Upgrades pass through. */
+#pragma once
+
+#include "control/sandbox.h"
+#include "http/exchange.h"
+
+typedef struct ProxyOptions {
+    const char *target; /* path and query for the guest; NULL: the request's own */
+    const char *host;   /* NULL: the request's own */
+    /* Request fields that the guest must not see, then NULL. May be NULL. */
+    const char *const *hidden_fields;
+    /* The browser takes the response as coming from the API's own origin. So the guest sees no
+     * cookies or API keys and sets no cookies, and its content is confined. */
+    bool shares_api_origin;
+    /* The path that was cut from the front of the target, put back into redirects. May be NULL. */
+    const char *prefix;
+} ProxyOptions;
+
+/* Returns once the response has ended or the client has left. After a failure, exchange_status says
+ * whether the caller can still answer. It is -ECONNREFUSED if nothing listens on the port. Fields
+ * already set on the exchange's response are added to the guest's. */
+int ingress_proxy(Exchange *exchange, const Sandbox *sandbox, int port, const ProxyOptions *options,
+                  Error *error);
+
+/* Adds the sandboxing content security policy and nosniff, for any guest content that is served
+ * from the API's origin. */
+void ingress_confine(HttpFields *response);
