@@ -4,8 +4,7 @@
 
 #include "base/json.h"
 #include "control/keys.h"
-
-#define SECRET_VALUE_MAX (16 * KIB)
+#include "secrets/store.h"
 
 typedef enum SecretWrite {
     SECRET_CREATE_OR_REPLACE,

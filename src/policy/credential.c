@@ -112,8 +112,8 @@ static int check_token_url(const Credential *credential, Error *error) {
     const char *rest = text_after(url, "https://");
     if (!rest && credential->allow_plain_http)
         rest = text_after(url, "http://");
-    Authority authority;
-    if (!rest || strpbrk(rest, " #\\") || !authority_parse(rest, strcspn(rest, "/?"), &authority))
+    HostPort authority;
+    if (!rest || strpbrk(rest, " #\\") || !host_port_parse(rest, strcspn(rest, "/?"), &authority))
         return error_field(error, EINVAL, "token_url",
                            "token_url must be an https URL, with no user name or fragment");
     return 0;

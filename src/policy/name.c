@@ -57,8 +57,8 @@ bool port_parse(const char *text, size_t length, uint16_t *ret) {
     return true;
 }
 
-bool authority_parse(const char *text, size_t length, Authority *ret) {
-    Authority authority = {0};
+bool host_port_parse(const char *text, size_t length, HostPort *ret) {
+    HostPort authority = {0};
     const char *end = text + length;
     const char *rest = NULL;
     if (length > 0 && text[0] == '[') {

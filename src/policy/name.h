@@ -19,12 +19,12 @@ bool host_name_is_under(const char *name, const char *parent);
 bool port_parse(const char *text, size_t length, uint16_t *ret);
 
 /* HOST or HOST:PORT, as in a Host header or a URL. */
-typedef struct Authority {
+typedef struct HostPort {
     bool is_address;
     HostName name; /* empty for an address */
     Address address;
     uint16_t port; /* 0 if absent */
-} Authority;
+} HostPort;
 
 /* IPv6 needs brackets. Userinfo is refused. */
-bool authority_parse(const char *text, size_t length, Authority *ret);
+bool host_port_parse(const char *text, size_t length, HostPort *ret);

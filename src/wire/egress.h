@@ -14,8 +14,8 @@
 /* {"binding": id} -> {"ttl_ms", "masks": [text], and by the binding's kind either
  *     "value": the whole header value, or the query parameter before percent-encoding, or
  *     "sigv4": {"access_key_id", "secret_access_key", "session_token"?, "region"?, "service"?}}
- * Keep it for ttl_ms at most. "masks" are the texts to remove from responses, encoded forms
- * included. On failure the request is refused; the error's message is fit for the guest. */
+ * Keep it for ttl_ms at most. "masks" are the texts to remove from responses, in any encoding. On
+ * failure the request is refused; the error's message is fit for the guest. */
 #define EGRESS_OP_CREDENTIAL "egress.credential"
 
 /* {"entries": [entry]} -> {}. An entry has "time" (Unix ms), "kind" ("dns", "connection" or

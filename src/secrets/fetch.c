@@ -1,0 +1,164 @@
+#include "secrets/fetch.h"
+
+#include "base/clock.h"
+#include "base/offload.h"
+#include "policy/explain.h"
+#include "secrets/wipe.h"
+
+#include <curl/curl.h>
+#include <ifaddrs.h>
+#include <netdb.h>
+#include <openssl/ssl.h>
+#include <string.h>
+
+#define CONNECT_TIMEOUT_MS 4000L
+
+typedef struct curl_slist CurlList;
+typedef struct addrinfo AddressInfo;
+DEFINE_CLEANUP(CURL, curl_easy_cleanup)
+DEFINE_CLEANUP(CurlList, curl_slist_free_all)
+DEFINE_CLEANUP(AddressInfo, freeaddrinfo)
+
+typedef struct Transfer {
+    const Fetch *fetch;
+    Deadline deadline;
+    char *reply;
+    size_t length;
+    bool was_connected;
+    Error *error;
+} Transfer;
+
+static size_t on_reply(char *bytes, UNUSED size_t one, size_t length, void *context) {
+    Transfer *transfer = context;
+    if (length > FETCH_REPLY_MAX - transfer->length)
+        return 0;
+    memcpy(transfer->reply + transfer->length, bytes, length);
+    transfer->length += length;
+    return length;
+}
+
+static CURLcode trust_more(UNUSED CURL *curl, void *tls, void *ca_file) {
+    return SSL_CTX_load_verify_file(tls, ca_file) ? CURLE_OK : CURLE_SSL_CACERT_BADFILE;
+}
+
+static int list_headers(const json_t *headers, CurlList **list, Error *error) {
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach ((json_t *)headers, name, value) {
+        if (strpbrk(json_string_value(value), "\r\n"))
+            return error_set(error, EINVAL, "the value for %s has a line break", name);
+        AUTO_SECRET char *line = xasprintf("%s: %s", name, json_string_value(value));
+        *list = curl_slist_append(*list, line);
+    }
+    return 0;
+}
+
+/* `address`, unless NULL, is dialed whatever libcurl makes of the URL. */
+static int perform(Transfer *transfer, const Address *address, uint16_t port) {
+    const Fetch *fetch = transfer->fetch;
+    CLEANUP(curl_slist_free_all_at) CurlList *headers = NULL;
+    CLEANUP(curl_slist_free_all_at) CurlList *pin = NULL;
+    CLEANUP(curl_easy_cleanup_at) CURL *curl = curl_easy_init();
+    TRY(list_headers(fetch->headers, &headers, transfer->error));
+    if (address) {
+        AUTO_FREE char *line = xasprintf(address_is_ipv4(address) ? "::%s:%u" : "::[%s]:%u",
+                                         address_format(address).text, port);
+        pin = curl_slist_append(NULL, line);
+    }
+    long remaining = transfer->deadline - clock_monotonic_ms();
+    if (!curl || (address && !pin) || remaining <= 0)
+        return error_set(transfer->error, EAGAIN, "no answer in time");
+    curl_easy_setopt(curl, CURLOPT_URL, fetch->url);
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(curl, CURLOPT_CONNECT_TO, pin);
+    curl_easy_setopt(curl, CURLOPT_PROXY, fetch->proxy ? fetch->proxy : "");
+    curl_easy_setopt(curl, CURLOPT_NOPROXY, "");
+    curl_easy_setopt(curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, remaining);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_reply);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+    if (fetch->body)
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, fetch->body);
+    if (fetch->ca_file) {
+        curl_easy_setopt(curl, CURLOPT_SSL_CTX_FUNCTION, trust_more);
+        curl_easy_setopt(curl, CURLOPT_SSL_CTX_DATA, fetch->ca_file);
+    }
+    CURLcode code = curl_easy_perform(curl);
+    long sent = 0;
+    long status = 0;
+    curl_easy_getinfo(curl, CURLINFO_REQUEST_SIZE, &sent);
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    transfer->was_connected = sent > 0;
+    if (code == CURLE_WRITE_ERROR)
+        return error_set(transfer->error, EPROTO, "the reply is larger than %zu KiB",
+                         FETCH_REPLY_MAX / KIB);
+    return code ? error_set(transfer->error, EAGAIN, "%s", curl_easy_strerror(code)) : (int)status;
+}
+
+/* Not being able to tell counts as yes. */
+static bool is_own_address(const Address *address) {
+    struct ifaddrs *interfaces = NULL;
+    if (getifaddrs(&interfaces) < 0)
+        return true;
+    Address unwrapped = address_unwrap(address);
+    bool found = false;
+    for (const struct ifaddrs *at = interfaces; at && !found; at = at->ifa_next) {
+        Address own;
+        found = at->ifa_addr && address_from_socket(at->ifa_addr, &own) &&
+                (!memcmp(&own, address, sizeof own) || !memcmp(&own, &unwrapped, sizeof own));
+    }
+    freeifaddrs(interfaces);
+    return found;
+}
+
+static int check(const Transfer *transfer, const PolicyQuery *query) {
+    Decision decision = policy_decide(transfer->fetch->guard, query);
+    if (decision.allowed)
+        return 0;
+    DecisionText text;
+    decision_describe(&decision, query, &text);
+    return error_set(transfer->error, EACCES, "%s", text.sentence);
+}
+
+static int perform_guarded(Transfer *transfer) {
+    Url url;
+    TRY(url_split(transfer->fetch->url, &url, transfer->error));
+    PolicyQuery query = url_query(&url, transfer->fetch->body ? "POST" : "GET");
+    TRY(check(transfer, &query));
+    AddressText literal = address_format(&url.host.address);
+    const char *host = query.name ? query.name : literal.text;
+    CLEANUP(freeaddrinfo_at) AddressInfo *found = NULL;
+    int code = getaddrinfo(host, NULL, &(AddressInfo){.ai_socktype = SOCK_STREAM}, &found);
+    int result =
+        error_set(transfer->error, EAGAIN, "cannot resolve %s: %s", host, gai_strerror(code));
+    for (const AddressInfo *at = found; at && !transfer->was_connected; at = at->ai_next) {
+        Address address;
+        if (!address_from_socket(at->ai_addr, &address))
+            continue;
+        query.address = &address;
+        query.address_is_host = is_own_address(&address);
+        result = check(transfer, &query);
+        if (result == 0)
+            result = perform(transfer, &address, query.port);
+    }
+    return result;
+}
+
+static int run(void *argument) {
+    Transfer *transfer = argument;
+    return transfer->fetch->guard ? perform_guarded(transfer) : perform(transfer, NULL, 0);
+}
+
+int fetch_json(const Fetch *fetch, json_t **ret, Error *error) {
+    AUTO_SECRET char *reply = xcalloc(FETCH_REPLY_MAX + 1, 1);
+    Transfer transfer = {fetch, deadline_in(FETCH_TIMEOUT_MS), reply, .error = error};
+    int status = offload(run, &transfer);
+    TRY(status);
+    AUTO_SECRET_JSON json_t *body = NULL;
+    json_parse(reply, transfer.length, &body, NULL);
+    *ret = json_is_object(body) ? TAKE(body) : NULL;
+    return status;
+}
