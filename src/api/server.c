@@ -59,7 +59,6 @@ int api_start(const char *data_dir, Error *error) {
     TRY(setting_bool("AIRLOCK_TLS_REQUIRED", &requires_tls, error));
     TRY(ingress_init(error));
     TRY(api_tls_start(data_dir, address.host, error));
-    TRY(native_init(data_dir, error));
     TRY(e2b_init(data_dir, error));
     TRY(http_server_start(&options, &server, error));
     port = http_server_port(server);

@@ -21,11 +21,12 @@ typedef enum SessionState {
     SESSION_OPEN,
     SESSION_CLOSED, /* what it led to has ended */
     SESSION_REVOKED,
+    SESSION_FAILED, /* its program could not start; the next attach tries again */
 } SessionState;
 
 typedef struct SessionSpec {
     SessionKind kind;
-    const json_t *request; /* what the first attach needs; forgotten once the session is open */
+    const json_t *request; /* what an attach needs; a process's is forgotten once it has started */
     int port;
     const char *protocol;
     const char *path;
@@ -35,6 +36,7 @@ typedef struct SessionSpec {
 typedef struct Session {
     Id id; /* "proc_", "term_", "watch_" or "port_" */
     Id sandbox_id;
+    Id process_id; /* "proc_" and the same UUID */
     SessionKind kind;
     SessionState state;
     json_t *request;
@@ -66,7 +68,8 @@ Session *session_from_row(json_t *row);
 /* Counts an attach that succeeded, and opens a pending session. */
 int session_note_attach(const Session *session, Error *error);
 int session_note_input(const Session *session, int64_t input_bytes, Error *error);
-int session_close(const Session *session, Error *error);
+/* To SESSION_CLOSED or SESSION_FAILED. */
+int session_end(const Session *session, SessionState state, Error *error);
 /* Voids its tokens and ends its attachments. What it led to goes on. */
 int session_revoke(Session *session, Error *error);
 
@@ -76,7 +79,7 @@ typedef struct AttachToken {
 } AttachToken;
 /* -EBUSY (reason "session_ended") once the session is revoked. */
 int session_issue_token(const char *session_id, AttachToken *ret, Error *error);
-/* -EKEYREJECTED unless `secret` is a live token of that session. */
+/* -EKEYREJECTED unless `secret` is a live token of that session. NULL is fine. */
 int session_authenticate(const char *id, const char *secret, Session **ret, Error *error);
 
 /* Marks the calling task as attached until the end of the scope. Revoking the session cancels it.

@@ -3,6 +3,5 @@
 
 #include "http/exchange.h"
 
-int native_init(const char *data_dir, Error *error);
 /* Answers every request. */
 void native_serve(Exchange *exchange);

@@ -17,7 +17,7 @@ typedef struct Call {
     const Route *route;
     Caller caller;
     Sandbox *sandbox; /* the caller's, if the path has {sandbox_id}; or the session's */
-    Session *session; /* with ROUTE_ATTACH_TOKEN */
+    Session *session; /* with ROUTE_ATTACH_TOKEN; other handlers may keep theirs here */
     json_t *body;     /* an object if the route has a `request`; an empty body counts as {} */
     json_t *reply;    /* the handler sets this, unless it has responded on the exchange itself */
     int status;       /* starts as the route's */
@@ -44,6 +44,9 @@ typedef enum RouteFlag {
     ROUTE_PAGED = 1 << 7,  /* takes limit and cursor; the reply is a page of `response` */
     ROUTE_WAITS = 1 << 8,  /* honours "Prefer: wait" */
     ROUTE_EVENTS = 1 << 9, /* can answer with server-sent events */
+
+    ROUTE_KEY_OPTIONAL = 1 << 10,   /* without an Idempotency-Key, a repeat runs again */
+    ROUTE_TOKEN_IN_FRAME = 1 << 11, /* a WebSocket may come with no token: `session` is NULL */
 } RouteFlag;
 
 /* For `request` and `response`: a raw body, which the handler reads or writes itself. */

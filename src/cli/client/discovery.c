@@ -41,7 +41,7 @@ static int connect_to_folder(const char *data_dir, const char *key, Client **ret
         return result == -ENOENT ? no_server(data_dir, error) : result;
     if (!key)
         TRY(read_line(data_dir, "operator.key", &operator_key, error));
-    AUTO_FREE char *own_ca = xasprintf("%s/tls/ca.pem", data_dir);
+    AUTO_FREE char *own_ca = xasprintf("%s/tls/certificate.pem", data_dir);
     const char *ca_file = setting_text("AIRLOCK_CA_FILE", file_exists(own_ca) ? own_ca : NULL);
 
     /* A server that crashed leaves its address behind. The key is not sent to find that out. */

@@ -1,0 +1,192 @@
+#include "api/native/attach.h"
+
+#include "api/native/access.h"
+#include "api/native/command_spec.h"
+#include "api/native/process_stream.h"
+#include "api/native/processes.h"
+#include "base/encoding.h"
+#include "base/text.h"
+#include "control/session_input.h"
+
+#include <string.h>
+
+#define FIRST_FRAME_MS 10000
+
+typedef struct Attach {
+    Call *call;
+    Outlet outlet;
+    Attachment attachment;
+    ProcessStream process;
+    SessionInput *input;
+    Task *sender;
+    bool client_left;
+} Attach;
+
+static ProcessSelector process_of(const Attach *attach) {
+    return (ProcessSelector){.id = attach->call->session->process_id.text};
+}
+
+static int on_input(Attach *attach, const json_t *frame, Error *error) {
+    const char *text = NULL;
+    int64_t offset = INPUT_AT_END;
+    TRY(json_field_require(frame, "data_base64", error));
+    TRY(json_field_string(frame, "data_base64", WEBSOCKET_MESSAGE_MAX, &text, error));
+    TRY(json_field_integer(frame, "offset", 0, EVENT_ID_BASE, &offset, error));
+    size_t length = 0;
+    AUTO_FREE void *bytes = base64_decode(text, strlen(text), &length);
+    if (!bytes)
+        return error_field(error, EINVAL, "data_base64", "data_base64 is not base64");
+    return session_input_write(attach->input, offset, bytes, length, error);
+}
+
+static int on_close_stdin(Attach *attach, UNUSED const json_t *frame, Error *error) {
+    return session_input_finish(attach->input, error);
+}
+
+static int on_signal(Attach *attach, const json_t *frame, Error *error) {
+    int signal = 0;
+    TRY(signal_read(frame, &signal, error));
+    ProcessSelector process = process_of(attach);
+    return process_signal(attach->call->sandbox, &process, signal, error);
+}
+
+static int on_resize(Attach *attach, const json_t *frame, Error *error) {
+    int columns = 0, rows = 0;
+    TRY(terminal_size_read(frame, &columns, &rows, error));
+    ProcessSelector process = process_of(attach);
+    return process_resize(attach->call->sandbox, &process, columns, rows, error);
+}
+
+static const struct {
+    const char *type;
+    int (*handle)(Attach *attach, const json_t *frame, Error *error);
+    const char *answer;
+} frame_kinds[] = {
+    {"input", on_input, "input_accepted"},     {"close_stdin", on_close_stdin, "control_accepted"},
+    {"signal", on_signal, "control_accepted"}, {"resize", on_resize, NULL},
+    {"heartbeat", NULL, "control_accepted"},   {"attach", NULL, NULL},
+};
+
+static int handle_frame(Attach *attach, const json_t *frame, Error *error) {
+    const char *type = json_get_string(frame, "type");
+    int64_t seq = 0;
+    TRY(json_field_integer(frame, "seq", 0, INT64_MAX, &seq, error));
+    for (size_t i = 0; i < COUNT(frame_kinds); i++) {
+        if (!text_equal(frame_kinds[i].type, type))
+            continue;
+        if (frame_kinds[i].handle)
+            TRY(frame_kinds[i].handle(attach, frame, error));
+        if (!frame_kinds[i].answer)
+            return 0;
+        return outlet_send(&attach->outlet, frame_kinds[i].answer, error, "{s:I}", "seq",
+                           (json_int_t)seq);
+    }
+    return error_field(error, EINVAL, "type", "unknown frame type \"%.40s\"", type ? type : "");
+}
+
+/* 1 with a frame, or 0 when the socket has ended. -EINVAL for a message that is no frame. */
+static int receive_frame(WebSocket *socket, json_t **ret, Error *error) {
+    WebSocketMessage message;
+    if (websocket_receive(socket, &message, error) <= 0)
+        return 0;
+    if (!message.is_text)
+        return error_set(error, EINVAL, "frames must be JSON text, not binary");
+    TRY(json_parse(message.bytes, message.length, ret, error));
+    return 1;
+}
+
+/* A frame that fails is answered with an error, and the attach goes on. */
+static void receive_frames(void *argument) {
+    Attach *attach = argument;
+    for (;;) {
+        Error error;
+        json_auto_t *frame = NULL;
+        int result = receive_frame(attach->outlet.socket, &frame, &error);
+        if (result == 0 || text_equal(json_get_string(frame, "type"), "close"))
+            break;
+        if (result > 0)
+            result = handle_frame(attach, frame, &error);
+        json_t *seq = json_object_get(frame, "seq");
+        if (task_is_cancelled() ||
+            (result < 0 &&
+             outlet_send_error(&attach->outlet, &error, json_is_integer(seq) ? seq : NULL) < 0))
+            break;
+    }
+    if (task_is_cancelled())
+        return;
+    attach->client_left = true;
+    task_cancel(attach->sender);
+}
+
+static void cancel_after_first_frame_deadline(void *task) {
+    if (task_sleep(FIRST_FRAME_MS) == 0)
+        task_cancel(task);
+}
+
+static int authenticate_by_frame(Attach *attach, Error *error) {
+    AUTO_TASK Task *timer = task_start(cancel_after_first_frame_deadline, task_current());
+    json_auto_t *frame = NULL;
+    TRY(receive_frame(attach->outlet.socket, &frame, error));
+    const char *token = json_get_string(frame, "token");
+    if (!token || !text_equal(json_get_string(frame, "type"), "attach"))
+        return error_set(error, EKEYREJECTED, "the first frame must be an attach with a token");
+    return access_check_session(attach->call, token, error);
+}
+
+static int open_source(Attach *attach, Error *error) {
+    Call *call = attach->call;
+    if (call->session->kind != SESSION_PROCESS && call->session->kind != SESSION_TERMINAL)
+        return error_set(error, EINVAL, "a %s session takes no WebSocket here",
+                         session_kind_name(call->session->kind));
+    int64_t last_id = NO_EVENT_ID;
+    TRY(read_last_event_id(call, &last_id, error));
+    attachment_begin(&attach->attachment, call->session);
+    /* A client that resumes has lost its connection, though we may not have noticed. */
+    TRY(attachment_claim_writer(&attach->attachment, last_id != NO_EVENT_ID, error));
+    TRY(session_input_open(call->session, &attach->input, error));
+    return process_stream_open(call, true, &attach->process, error);
+}
+
+static int send_events(Attach *attach, Error *error) {
+    TRY(outlet_send_attached(&attach->outlet, attach->call, error));
+    AUTO_TASK Task *receiver = task_start(receive_frames, attach);
+    return process_stream_send(attach->call, &attach->process, &attach->outlet, error);
+}
+
+static int accept_socket(Attach *attach, Error *error) {
+    /* A browser that offered its token as a subprotocol gives up unless one is granted. */
+    AUTO_FREE char *token = access_subprotocol_token(attach->call);
+    return websocket_accept(attach->call->exchange, token, &attach->outlet.socket, error);
+}
+
+/* With a token in the request, a failure to attach is an HTTP error. */
+static int run_attach(Attach *attach, Error *error) {
+    if (attach->call->session) {
+        TRY(open_source(attach, error));
+        TRY(accept_socket(attach, error));
+    } else {
+        TRY(accept_socket(attach, error));
+        TRY(authenticate_by_frame(attach, error));
+        TRY(open_source(attach, error));
+    }
+    return send_events(attach, error);
+}
+
+int attach_websocket(Call *call, Error *error) {
+    if (!websocket_is_requested(call->exchange))
+        return error_set(error, EINVAL, "this route needs a WebSocket handshake");
+    Attach attach = {.call = call, .outlet.exchange = call->exchange, .sender = task_current()};
+    int result = run_attach(&attach, error);
+    process_stream_close(&attach.process);
+    session_input_close(attach.input);
+    attachment_end(&attach.attachment);
+
+    AUTO_WEBSOCKET WebSocket *socket = attach.outlet.socket;
+    if (!socket)
+        return result;
+    if (attach.client_left && result < 0)
+        outlet_close_because(&attach.outlet, "client_closed");
+    else
+        outlet_close(&attach.outlet, &attach.attachment, result, error);
+    return 0;
+}

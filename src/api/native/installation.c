@@ -1,0 +1,99 @@
+/* Routes about the server itself: health, the API's description, its node and its tenants. */
+#include "api/native/areas.h"
+#include "api/native/openapi.h"
+#include "control/nodes.h"
+
+#include <string.h>
+
+static int check_health(Call *call, Error *error) {
+    return call_reply(call, error, "{s:b}", "ok", true);
+}
+
+static int check_readiness(Call *call, Error *error) {
+    TRY(nodes_check_ready(error));
+    return check_health(call, error);
+}
+
+static int get_openapi(Call *call, UNUSED Error *error) {
+    call->reply = openapi_document();
+    return 0;
+}
+
+static int get_outline(Call *call, UNUSED Error *error) {
+    AUTO_FREE char *text = openapi_outline();
+    exchange_respond(call->exchange, 200, "text/plain; charset=utf-8", text, strlen(text));
+    return 0;
+}
+
+static int get_node(Call *call, Error *error) {
+    return nodes_describe(&call->reply, error);
+}
+
+static int reply_tenant(Call *call, const Tenant *tenant, const char *key, Error *error) {
+    return call_reply(call, error, "{s:s, s:s, s:o, s:s*}", "id", tenant->id.text, "name",
+                      tenant->name, "created_at", json_time(tenant->created_at), "api_key", key);
+}
+
+/* It takes no idempotency key, as a replay would need the API key to be stored. */
+static int create_tenant(Call *call, Error *error) {
+    const char *name = NULL;
+    TRY(json_field_require(call->body, "name", error));
+    TRY(json_field_string(call->body, "name", KIB, &name, error));
+    Tenant tenant;
+    ApiKey key;
+    TRY(tenant_create(&call->caller, name, &tenant, &key, error));
+    exchange_set_header(call->exchange, "Cache-Control", "no-store");
+    return reply_tenant(call, &tenant, key.secret, error);
+}
+
+static int get_tenant(Call *call, Error *error) {
+    Tenant tenant;
+    TRY(tenant_find(&call->caller, call_parameter(call, "tenant"), &tenant, error));
+    return reply_tenant(call, &tenant, NULL, error);
+}
+
+static const Route routes[] = {
+    {"GET", "/healthz", "check_health", "Succeeds while the server runs", check_health,
+     .flags = ROUTE_PUBLIC, .response = "Ok"},
+    {"GET", "/readyz", "check_readiness", "Succeeds once a create would", check_readiness,
+     .flags = ROUTE_PUBLIC, .response = "Ok"},
+    {"GET", "/openapi.json", "get_openapi", "Get this API's OpenAPI document", get_openapi,
+     .response = "object"},
+    {"GET", "/openapi-m1.json", "get_openapi_m1", "The same as /openapi.json", get_openapi,
+     .response = "object"},
+    {"GET", "/openapi-full.json", "get_openapi_full", "The same as /openapi.json", get_openapi,
+     .response = "object"},
+    {"GET", "/llms.txt", "get_outline", "List the routes as text", get_outline,
+     .response = SCHEMA_BYTES},
+    {"GET", "/v1/node", "get_node", "Describe the host's driver, memory and pool", get_node,
+     .flags = ROUTE_OPERATOR, .response = "Node"},
+    {"POST", "/v1/tenants", "create_tenant", "Create a tenant and its API key", create_tenant,
+     .flags = ROUTE_OPERATOR, .status = 201, .request = "CreateTenant", .response = "Tenant"},
+    {"GET", "/v1/tenants/{tenant}", "get_tenant", "Get a tenant by id or name", get_tenant,
+     .flags = ROUTE_OPERATOR, .response = "Tenant"},
+    {0},
+};
+
+static const Schema schemas[] = {
+    {"Ok", FIELDS({"ok", "boolean", NULL})},
+    {"Error",
+     FIELDS({"code", "string", NULL}, {"message", "string", NULL}, {"request_id", "string?", NULL},
+            {"retryable", "boolean", NULL}, {"details", "ErrorDetail[]?", NULL})},
+    {"ErrorDetail",
+     FIELDS({"key", "string", "field, resource, reason or state."}, {"value", "string", NULL})},
+    {"DataPlaneError", FIELDS({"error", "Error", NULL})},
+    {"Node",
+     FIELDS({"driver", "string", NULL}, {"accelerator", "string", NULL},
+            {"version", "string?", "The VMM's."}, {"ready", "boolean", NULL},
+            {"memory_mib", "integer", "For sandboxes."}, {"memory_free_mib", "integer", NULL},
+            {"sandboxes", "integer", NULL}, {"slots", "integer", "Prepared and waiting."},
+            {"pooled", "integer", "Restored and waiting."}, {"slot_misses", "integer", NULL},
+            {"pool_misses", "integer", NULL})},
+    {"CreateTenant", FIELDS({"name", "string", NULL})},
+    {"Tenant",
+     FIELDS({"id", "string", NULL}, {"name", "string", NULL}, {"created_at", "time", NULL},
+            {"api_key", "string?", "Only in the reply that creates it."})},
+    {0},
+};
+
+const RouteArea server_area = {"server", routes, schemas};

@@ -1,0 +1,167 @@
+#include "api/native/operations.h"
+
+#include "api/native/areas.h"
+#include "api/native/failure.h"
+#include "api/native/outlet.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define WAIT_DEFAULT_SECONDS 60
+#define WAIT_MAX_SECONDS 600
+
+/* RFC 7240. A preference that cannot be understood is ignored. */
+static int64_t preferred_wait_seconds(const char *header) {
+    AUTO_FREE char *copy = xstrdup(header);
+    for (char *rest = copy, *value; (value = strsep(&rest, ",;"));) {
+        const char *name = text_trim(strsep(&value, "="));
+        int64_t seconds = WAIT_DEFAULT_SECONDS;
+        if (strcasecmp(name, "wait") == 0 &&
+            (!value || text_to_integer(text_trim(value), 0, INT64_MAX, &seconds)))
+            return seconds < WAIT_MAX_SECONDS ? seconds : WAIT_MAX_SECONDS;
+    }
+    return 0;
+}
+
+static int fetch_operation(Call *call, const char *id, Operation *ret, Error *error) {
+    int64_t seconds = preferred_wait_seconds(exchange_header(call->exchange, "Prefer"));
+    if (seconds == 0)
+        return operation_get(&call->caller, id, ret, error);
+    exchange_set_headerf(call->exchange, "Preference-Applied", "wait=%d", (int)seconds);
+    return operation_wait(&call->caller, id, deadline_in(seconds * 1000), ret, error);
+}
+
+static json_t *operation_json(const Operation *operation) {
+    const char *state = operation_state_name(operation->state);
+    json_t *failure =
+        operation->state == OPERATION_FAILED ? failure_json(&operation->error, false) : NULL;
+    json_t *result = operation->state != OPERATION_SUCCEEDED
+                         ? NULL
+                         : json_pack("{s:s, s:s, s:s, s:n, s:n}", "type", "sandbox", "sandbox_id",
+                                     operation->sandbox_id.text, "state", operation->result_state,
+                                     "action", "controller_response");
+    return json_pack(
+        "{s:s, s:s, s:s, s:s, s:s, s:s, s:s?, s:o?, s:o?, s:o, s:o, s:o, s:o}", "id",
+        operation->id.text, "kind", operation->kind, "state", state, "target_type", "sandbox",
+        "target_id", operation->sandbox_id.text, "progress_message",
+        failure ? operation->error.message : state, "terminal_error_code",
+        json_get_string(failure, "code"), "terminal_error", failure, "result", result, "created_at",
+        json_time(operation->created_at), "started_at", json_time(operation->created_at),
+        "completed_at", json_time(operation->completed_at), "updated_at",
+        json_time(operation->completed_at ? operation->completed_at : operation->created_at));
+}
+
+int handle_reply(Call *call, const Handle *handle, Error *error) {
+    return call_reply(call, error, "{s:s, s:s}", "operation_id", handle->operation_id.text,
+                      "sandbox_id", handle->sandbox_id.text);
+}
+
+int handle_reply_add_operation(Call *call, Error *error) {
+    const char *id = json_get_string(call->reply, "operation_id");
+    exchange_set_headerf(call->exchange, "Location", "/v1/operations/%s", id);
+    Operation operation;
+    /* The request was accepted, and the client must learn its ids whatever happens here. */
+    if (fetch_operation(call, id, &operation, error) >= 0 && operation.state != OPERATION_RUNNING)
+        json_object_set_new(call->reply, "operation", operation_json(&operation));
+    return 0;
+}
+
+static int get_operation(Call *call, Error *error) {
+    Operation operation;
+    TRY(fetch_operation(call, call_parameter(call, "operation_id"), &operation, error));
+    call->reply = operation_json(&operation);
+    return 0;
+}
+
+/* An operation has two events at most, its start and its end, and both follow from its record. */
+enum {
+    EVENT_CREATED = 1,
+    EVENT_ENDED = 2
+};
+
+static json_t *event_json(const Operation *operation, int sequence) {
+    bool ended = sequence == EVENT_ENDED;
+    const char *type = !ended                                 ? "operation.created"
+                       : operation->state == OPERATION_FAILED ? "operation.failed"
+                                                              : "operation.completed";
+    json_t *event = ended ? operation_json(operation) : json_pack("{s:s}", "kind", operation->kind);
+    return json_pack("{s:s, s:i, s:s, s:o, s:o}", "operation_id", operation->id.text, "sequence",
+                     sequence, "event_type", type, "event", event, "created_at",
+                     json_time(ended ? operation->completed_at : operation->created_at));
+}
+
+static int send_event(Call *call, const Operation *operation, int sequence, Error *error) {
+    json_auto_t *event = event_json(operation, sequence);
+    AUTO_FREE char *data = json_print(event);
+    return exchange_send_event(call->exchange, json_get_string(event, "event_type"),
+                               (char[]){(char)('0' + sequence), '\0'}, data, error);
+}
+
+static int stream_events(Call *call, Operation *operation, Error *error) {
+    int64_t seen = 0;
+    TRY(read_last_event_id(call, &seen, error));
+    exchange_begin_events(call->exchange);
+    if (seen < EVENT_CREATED)
+        TRY(send_event(call, operation, EVENT_CREATED, error));
+    for (const Id id = operation->id; operation->state == OPERATION_RUNNING;) {
+        TRY(exchange_send_heartbeat(call->exchange, error));
+        TRY(operation_wait(&call->caller, id.text, deadline_in(HEARTBEAT_MS), operation, error));
+    }
+    if (seen < EVENT_ENDED)
+        TRY(send_event(call, operation, EVENT_ENDED, error));
+    exchange_finish(call->exchange);
+    return 0;
+}
+
+static int list_events(Call *call, Error *error) {
+    Operation operation;
+    TRY(operation_get(&call->caller, call_parameter(call, "operation_id"), &operation, error));
+    if (call_accepts_events(call))
+        return stream_events(call, &operation, error);
+    json_auto_t *events = json_pack("[o]", event_json(&operation, EVENT_CREATED));
+    if (operation.state != OPERATION_RUNNING)
+        json_array_append_new(events, event_json(&operation, EVENT_ENDED));
+    /* "operation.created" does not sort first, so page by sequence. */
+    Page page;
+    TRY(page_read(call, &page, error));
+    if (page.after[0])
+        json_array_remove(events, 0);
+    bool has_more = json_array_size(events) > page.limit;
+    if (has_more)
+        json_array_remove(events, 1);
+    return page_reply(call, TAKE(events), has_more ? "1" : NULL, error);
+}
+
+static const Route routes[] = {
+    {"GET", "/v1/operations/{operation_id}", "get_operation", "Get an operation", get_operation,
+     .flags = ROUTE_WAITS, .response = "Operation"},
+    {"GET", "/v1/operations/{operation_id}/events", "list_operation_events",
+     "List or stream an operation's events", list_events, .flags = ROUTE_PAGED | ROUTE_EVENTS,
+     .response = "OperationEvent"},
+    {0},
+};
+
+static const Schema schemas[] = {
+    {"Handle", FIELDS({"operation_id", "string", NULL}, {"sandbox_id", "string", NULL},
+                      {"operation", "Operation?", "Present if the work has ended."})},
+    {"Operation",
+     FIELDS({"id", "string", NULL},
+            {"kind", "string", "create_sandbox, update_sandbox or delete_sandbox."},
+            {"state", "running|succeeded|failed", NULL}, {"target_type", "string?", NULL},
+            {"target_id", "string?", NULL}, {"progress_message", "string", NULL},
+            {"terminal_error_code", "string?", NULL}, {"terminal_error", "Error?", NULL},
+            {"result", "OperationResult?", NULL}, {"created_at", "time", NULL},
+            {"started_at", "time?", NULL}, {"completed_at", "time?", NULL},
+            {"updated_at", "time", NULL})},
+    {"OperationResult", FIELDS({"type", "sandbox", NULL}, {"sandbox_id", "string", NULL},
+                               {"state", "string", "The state in which it left the sandbox."},
+                               {"action", "string?", NULL}, {"controller_response", "any?", NULL})},
+    {"OperationEvent",
+     FIELDS({"operation_id", "string", NULL}, {"sequence", "integer", NULL},
+            {"event_type", "operation.created|operation.completed|operation.failed", NULL},
+            {"event", "object", "At the end, the Operation."}, {"created_at", "time", NULL})},
+    {0},
+};
+
+const RouteArea operation_area = {"operations", routes, schemas};

@@ -1,0 +1,28 @@
+/* Makes a repeated request get its first result instead of running again. */
+#pragma once
+
+#include "base/encoding.h"
+#include "base/json.h"
+
+#define IDEMPOTENCY_LIFETIME_MS (24 * 3600 * 1000LL)
+#define IDEMPOTENCY_BRIEF_LIFETIME_MS 60000
+#define IDEMPOTENCY_BRIEF_BYTES_MAX (16 * MIB) /* of all results together; the oldest go first */
+
+typedef struct Outcome {
+    int status;
+    json_t *reply; /* may be NULL */
+    bool is_replay;
+} Outcome;
+
+typedef struct Attempt {
+    Digest key;     /* of the tenant, the route and the client's key */
+    Digest request; /* another one under the same key is -EEXIST, reason "idempotency_conflict" */
+    int (*run)(void *context, Outcome *ret, Error *error);
+    void *context;
+} Attempt;
+
+/* Runs the attempt in the transaction that records its success, so either both last or neither. */
+int idempotent_run(const Attempt *attempt, Outcome *ret, Error *error);
+/* For work that waits on a guest. The result is kept in memory, and a repeat that comes early waits
+ * for the first to end. */
+int idempotent_run_briefly(const Attempt *attempt, Outcome *ret, Error *error);
