@@ -1,0 +1,8 @@
+/* The node's one dialer process, which starts when it is first needed and again if it dies. */
+#pragma once
+
+#include "wire/mux.h"
+
+/* Lets the dialer serve `channel`, which is borrowed, for as long as the returned mux is open. */
+int dialer_attach(int channel, Mux **ret, Error *error);
+void dialer_stop(void);
