@@ -17,3 +17,11 @@ int egress_policy_get(const Sandbox *sandbox, json_t **ret, Error *error);
 int egress_policy_store(const Sandbox *sandbox, const json_t *network, Error *error);
 /* Outside any transaction. Returns once the connections that are no longer allowed are closed. */
 int egress_policy_enforce(const Sandbox *sandbox, Error *error);
+
+/* What the sandbox's policy, or else `network` if `sandbox` is NULL, does with a request. The
+ * question and the answer are those of policy_explain. */
+typedef struct EgressQuestion {
+    const char *url, *method, *address;
+} EgressQuestion;
+int egress_policy_explain(const Caller *caller, const Sandbox *sandbox, const json_t *network,
+                          const EgressQuestion *question, json_t **ret, Error *error);

@@ -33,3 +33,10 @@ int secret_get(const Caller *caller, const char *scope, const char *id_or_name, 
 int secret_list(const Caller *caller, const char *scope, const char *after_id, size_t limit,
                 json_t **ret, Error *error);
 int secret_delete(const Caller *caller, const char *scope, const char *id_or_name, Error *error);
+
+/* As secret_put, but it tells no sandbox, and so may run in a transaction. */
+int secret_store(const Caller *caller, const SecretSpec *spec, SecretWrite mode, json_t **ret,
+                 Error *error);
+/* For egress_policy_store, inside its transaction: replaces the secrets that came with a sandbox's
+ * policy by `values`, which is {NAME: value} or NULL. */
+int secrets_attach(const char *tenant_id, const char *sandbox_id, json_t *values, Error *error);

@@ -3,7 +3,7 @@
 
 #include "policy/layer.h"
 
-#define DOCUMENT_SIZE_MAX (96 * KIB)
+#define DOCUMENT_SIZE_MAX (64 * KIB)
 #define DOCUMENT_CREDENTIALS_MAX 64
 #define DOCUMENT_PROFILES_MAX 16
 

@@ -133,7 +133,7 @@ static json_t *allow_list(Traffic *traffic) {
     json_object_foreach (traffic->methods, destination, methods) {
         json_auto_t *rules = rules_for(traffic, destination, methods);
         size_t more = json_dumpb(rules, NULL, 0, JSON_COMPACT);
-        if (size + more <= DOCUMENT_SIZE_MAX / 2 &&
+        if (size + more <= DOCUMENT_SIZE_MAX / 4 * 3 &&
             json_array_size(allow) + json_array_size(rules) <= LAYER_RULES_MAX) {
             json_array_extend(allow, rules);
             size += more;
