@@ -1,7 +1,9 @@
 #include "cli/command.h"
 
+#include "base/setting.h"
 #include "base/task.h"
 #include "base/text.h"
+#include "cli/client/private_server.h"
 #include "cli/options.h"
 
 #include <fcntl.h>
@@ -15,15 +17,28 @@ typedef struct Execution {
     int result;
 } Execution;
 
+int invocation_connect(Invocation *invocation, ServerNeed need, Error *error) {
+    bool has_data_dir = option_is_set(invocation, "data-dir");
+    if (need == SERVER_EXISTING || (!has_data_dir && setting_text("AIRLOCK_URL", NULL)))
+        return client_connect(has_data_dir, &invocation->client, error);
+    TRY(private_server_join(&invocation->private_server, &invocation->client, error));
+    if (need == SERVER_READY)
+        TRY(private_server_await_ready(invocation->private_server, invocation->client, error));
+    return 0;
+}
+
 static void execute(void *argument) {
     Execution *execution = argument;
     Invocation *invocation = &execution->invocation;
-    if (execution->command->flags & COMMAND_CONNECTS)
-        execution->result = client_connect(option_is_set(invocation, "data-dir"),
-                                           &invocation->client, &execution->error);
+    unsigned flags = execution->command->flags;
+    if (flags & COMMAND_CONNECTS)
+        execution->result = invocation_connect(
+            invocation, flags & COMMAND_STARTS_SERVER ? SERVER_STARTED : SERVER_EXISTING,
+            &execution->error);
     if (execution->result == 0)
         execution->result = execution->command->run(invocation, &execution->error);
     client_free(invocation->client);
+    private_server_leave(invocation->private_server);
 }
 
 /* Otherwise the next socket to be opened would be taken for a closed standard stream. */

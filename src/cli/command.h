@@ -26,10 +26,12 @@ typedef enum CommandFlag {
     COMMAND_CONNECTS = 1 << 3,
     /* Gets a client for the server. */
     COMMAND_CLIENT = COMMAND_CONNECTS | COMMAND_IN_TASK | COMMAND_DATA_DIR,
-    /* Its operands end in a program's argv, which starts after the first `operands_min - 1`. */
+    /* Its operands end in a program's argv. Options end at operand number `operands_min`. */
     COMMAND_RUNS_PROGRAM = 1 << 4,
     /* Not in --help. Gets its arguments unparsed, and no library has been set up. */
     COMMAND_HIDDEN = 1 << 5,
+    /* With COMMAND_CLIENT: if there is no server, one runs for as long as the command does. */
+    COMMAND_STARTS_SERVER = 1 << 6,
 } CommandFlag;
 
 #define OPERANDS_ANY INT32_MAX
@@ -58,7 +60,16 @@ struct Invocation {
     bool json;
     Client *client;
     json_t *options; /* name -> array of values */
+    struct PrivateServer *private_server;
 };
+
+typedef enum ServerNeed {
+    SERVER_EXISTING,
+    SERVER_STARTED, /* a private one if there is none */
+    SERVER_READY,   /* and able to create sandboxes */
+} ServerNeed;
+/* Sets `client`, for a command in a task that checks its arguments first. */
+int invocation_connect(Invocation *invocation, ServerNeed need, Error *error);
 
 /* The last value given, or NULL. */
 const char *option_text(const Invocation *invocation, const char *name);

@@ -64,7 +64,6 @@ int options_parse(const Command *command, int argc, char **argv, Invocation *inv
 
     invocation->options = json_object();
     invocation->operands = xcalloc(argc, sizeof(char *));
-    int program_at = command->operands_min > 0 ? command->operands_min : 1;
     optind = 0;
     for (int at = 1, code; (code = getopt_long(argc, argv, letters, longs, NULL)) != -1;
          at = optind) {
@@ -78,7 +77,8 @@ int options_parse(const Command *command, int argc, char **argv, Invocation *inv
         if (code != OPERAND_CODE)
             continue;
         invocation->operands[invocation->operand_count++] = optarg;
-        if (command->flags & COMMAND_RUNS_PROGRAM && invocation->operand_count == program_at)
+        if (command->flags & COMMAND_RUNS_PROGRAM &&
+            invocation->operand_count == command->operands_min)
             break;
     }
     while (optind < argc)

@@ -60,6 +60,6 @@ void print_fields(const json_t *object, const Column *columns) {
         width = text_width(column->title) > width ? text_width(column->title) : width;
     for (const Column *column = columns; column->title; column++) {
         AUTO_FREE char *text = cell_text(object, column->field);
-        printf("%-*s  %s\n", width, column->title, text);
+        printf("%-*s%s\n", width ? width + 2 : 0, column->title, text);
     }
 }

@@ -90,7 +90,7 @@ static int status_errno(long status) {
     return EIO;
 }
 
-static int describe_failure(int number, const json_t *failure, Error *error) {
+int client_describe_failure(int number, const json_t *failure, Error *error) {
     const char *field = NULL;
     const char *reason = NULL;
     size_t index;
@@ -116,7 +116,7 @@ int reply_failure(long status, const void *body, size_t length, Error *error) {
     if (!json_get_string(failure, "message"))
         return error_set(error, status_errno(status), "the server answered with status %ld",
                          status);
-    return describe_failure(status_errno(status), failure, error);
+    return client_describe_failure(status_errno(status), failure, error);
 }
 
 static long reply_status(CURL *easy) {
@@ -227,7 +227,7 @@ int client_send(Client *client, const ClientRequest *request, json_t **ret, Erro
 
 static const char *const prefer_wait[] = {"Prefer: wait", NULL};
 
-static int await_operation(Client *client, json_t *handle, Error *error) {
+int client_await_operation(Client *client, json_t *handle, Error *error) {
     AUTO_FREE char *path = api_path("/v1/operations/%s", json_get_string(handle, "operation_id"));
     const ClientRequest request = {.method = "GET", .path = path, .headers = prefer_wait};
     while (!json_get_string(json_object_get(handle, "operation"), "completed_at")) {
@@ -238,7 +238,7 @@ static int await_operation(Client *client, json_t *handle, Error *error) {
     const json_t *operation = json_object_get(handle, "operation");
     if (text_equal(json_get_string(operation, "state"), "succeeded"))
         return 0;
-    return describe_failure(EIO, json_object_get(operation, "terminal_error"), error);
+    return client_describe_failure(EIO, json_object_get(operation, "terminal_error"), error);
 }
 
 int client_call(Client *client, const char *method, const char *path, const json_t *body,
@@ -248,7 +248,7 @@ int client_call(Client *client, const char *method, const char *path, const json
     json_auto_t *reply = NULL;
     TRY(client_send(client, &request, &reply, error));
     if (json_get_string(reply, "operation_id"))
-        TRY(await_operation(client, reply, error));
+        TRY(client_await_operation(client, reply, error));
     if (ret)
         *ret = TAKE(reply);
     return 0;

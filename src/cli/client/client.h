@@ -33,6 +33,10 @@ char *api_path(const char *format, ...) PRINTF(1);
  * "Prefer: wait"; if it starts an operation, it returns once that has ended, with its error. */
 int client_call(Client *client, const char *method, const char *path, const json_t *body,
                 json_t **ret, Error *error);
+/* Waits for the operation in a handle, adds it to the handle, and gives its error. */
+int client_await_operation(Client *client, json_t *handle, Error *error);
+/* Makes an Error of the API's {message, details}. */
+int client_describe_failure(int number, const json_t *failure, Error *error);
 /* The `data` of every page, as one array. */
 int client_list(Client *client, const char *path, json_t **ret, Error *error);
 
