@@ -1,6 +1,7 @@
 #include "api/server.h"
 
 #include "api/e2b/e2b.h"
+#include "api/ingress/guest_link.h"
 #include "api/ingress/ingress.h"
 #include "api/native/native.h"
 #include "api/tls.h"
@@ -67,6 +68,7 @@ int api_start(const char *data_dir, Error *error) {
 
 void api_stop(void) {
     http_server_stop(TAKE(server));
+    guest_links_close_idle();
     api_tls_stop();
 }
 

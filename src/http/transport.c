@@ -38,7 +38,9 @@ static void update_reading(Transport *transport) {
     bool wanted = !transport->error && !transport_input_ended(transport) &&
                   evbuffer_get_length(transport->input) < TRANSPORT_BUFFER_MAX &&
                   evbuffer_get_length(wire_input(transport)) < TRANSPORT_BUFFER_MAX;
-    if (wanted && !transport->is_reading)
+    if (wanted && !transport->is_reading && transport->fd < 0)
+        later_schedule(&transport->flush);
+    else if (wanted && !transport->is_reading)
         event_add(transport->readable, NULL);
     else if (!wanted && transport->is_reading)
         event_del(transport->readable);
@@ -194,8 +196,28 @@ Transport *transport_new(int fd) {
     transport->readable = event_new(loop_base(), fd, EV_READ | EV_PERSIST, on_readable, transport);
     transport->writable = event_new(loop_base(), fd, EV_WRITE, on_writable, transport);
     transport->flush = (Later){.function = flush, .context = transport, .stage = LATER_FLUSH};
-    update_reading(transport);
+    if (fd >= 0)
+        update_reading(transport);
     return transport;
+}
+
+Transport *transport_new_carried(ChangeFunction *carrier, void *context) {
+    Transport *transport = transport_new(-1);
+    transport->flush.function = carrier;
+    transport->flush.context = context;
+    return transport;
+}
+
+void transport_carried(Transport *transport, bool input_ended, const Error *failure) {
+    transport->socket_ended |= input_ended;
+    if (failure)
+        fail(transport, failure);
+    update_reading(transport);
+    later_schedule(&transport->changed);
+}
+
+bool transport_is_finishing(const Transport *transport) {
+    return transport->is_finishing;
 }
 
 void transport_watch(Transport *transport, ChangeFunction *changed, void *context) {
@@ -213,7 +235,7 @@ void transport_free(Transport *transport) {
     event_free(transport->writable);
     if (transport->linger)
         event_free(transport->linger);
-    close(transport->fd);
+    close_at(&transport->fd);
     tls_layer_free(transport->tls);
     evbuffer_free(transport->input);
     evbuffer_free(transport->output);

@@ -55,5 +55,12 @@ bool transport_input_ended(const Transport *transport);
 const Error *transport_error(const Transport *transport);
 int transport_fd(const Transport *transport);
 
+/* A plain transport without a socket. Its carrier fills the input and empties the output, and is
+ * called when there may be output, room for input, or a request to finish. */
+Transport *transport_new_carried(ChangeFunction *carrier, void *context);
+/* The carrier has moved bytes. `failure` may be NULL. */
+void transport_carried(Transport *transport, bool input_ended, const Error *failure);
+bool transport_is_finishing(const Transport *transport);
+
 /* Moves `length` bytes. A few are copied, so that they cannot pin a large block each. */
 void buffer_move(struct evbuffer *from, struct evbuffer *to, size_t length);
