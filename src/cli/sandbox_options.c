@@ -12,11 +12,7 @@ const Option sandbox_options[] = {
     {"memory", "MIB", "Memory in MiB", 0},
     {"disk", "MIB", "Writable disk in MiB", 0},
     {"lifetime", "DURATION", "Delete it this long after it is ready, such as 10m", 0},
-    {"allow", "HOST[:PORT]", "Let it reach a host; repeatable. By default it reaches nothing", 0},
-    {"deny", "HOST[:PORT]", "Keep it from a host; repeatable", 0},
-    {"secret", "NAME@HOST", "Add a stored secret to its requests to a host; repeatable", 0},
-    {"profile", "NAME", "Let it reach the hosts of an egress profile; repeatable", 0},
-    {"policy", "FILE", "Take its network policy from a file", 0},
+    POLICY_OPTIONS,
     {"scope", "SCOPE", "Look its secrets up in this scope first", 0},
     {0},
 };
@@ -40,15 +36,6 @@ static int read_resources(const Invocation *invocation, json_t *resources, Error
     return 0;
 }
 
-static int read_policy(const Invocation *invocation, json_t **ret, Error *error) {
-    const PolicyFlags flags = {.file = option_text(invocation, "policy"),
-                               .allow = json_object_get(invocation->options, "allow"),
-                               .deny = json_object_get(invocation->options, "deny"),
-                               .secrets = json_object_get(invocation->options, "secret"),
-                               .profiles = json_object_get(invocation->options, "profile")};
-    return policy_from_flags(&flags, ret, error);
-}
-
 int sandbox_options_read(const Invocation *invocation, json_t **ret, Error *error) {
     json_auto_t *resources = json_object();
     json_auto_t *environment = NULL;
@@ -59,7 +46,7 @@ int sandbox_options_read(const Invocation *invocation, json_t **ret, Error *erro
     TRY(option_pairs(invocation, "env", &environment, error));
     TRY(option_pairs(invocation, "metadata", &metadata, error));
     TRY(option_duration(invocation, "lifetime", &lifetime_ms, error));
-    TRY(read_policy(invocation, &policy, error));
+    TRY(policy_from_flags(invocation, &policy, error));
     const char *template = option_text(invocation, "template");
     *ret = json_pack("{s:s, s:s?, s:s?, s:s?, s:O, s:O, s:O, s:O?}", "template",
                      template ? template : "default", "name", option_text(invocation, "name"),

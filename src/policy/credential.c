@@ -178,7 +178,11 @@ static const struct {
 int credential_parse(const json_t *entry, Credential *credential, Error *error) {
     if (!json_is_object(entry))
         return error_set(error, EDOM, "must be an object with a secret and a host");
-    int type = json_object_get(entry, "header") ? CREDENTIAL_HEADER : CREDENTIAL_BEARER;
+    int type = json_object_get(entry, "header")      ? CREDENTIAL_HEADER
+               : json_object_get(entry, "username")  ? CREDENTIAL_BASIC
+               : json_object_get(entry, "parameter") ? CREDENTIAL_QUERY
+               : json_object_get(entry, "token_url") ? CREDENTIAL_OAUTH2
+                                                     : CREDENTIAL_BEARER;
     TRY(field_choice(entry, "type", type_names, &type, error));
     credential->type = type;
     credential->mask = true;

@@ -17,3 +17,4 @@ extern const RouteArea file_watch_area;
 extern const RouteArea port_area;
 extern const RouteArea egress_area;
 extern const RouteArea secret_area;
+extern const RouteArea policy_area;

@@ -50,6 +50,13 @@ int page_reply(Call *call, json_t *items, const char *last_key, Error *error) {
     return call_reply(call, error, "{s:o, s:s?}", "data", items, "next_cursor", cursor);
 }
 
+int page_reply_lookahead(Call *call, json_t *items, const Page *page, const char *key,
+                         Error *error) {
+    bool has_more = json_array_remove(items, page->limit) == 0;
+    const char *last_key = json_get_string(json_array_get(items, page->limit - 1), key);
+    return page_reply(call, items, has_more ? last_key : NULL, error);
+}
+
 int page_reply_from(Call *call, const json_t *all, const char *key, Error *error) {
     Page page;
     TRY(page_read(call, &page, error));

@@ -103,5 +103,8 @@ typedef struct Page {
 int page_read(Call *call, Page *ret, Error *error);
 /* Takes over `items`. `last_key` is NULL on the last page. */
 int page_reply(Call *call, json_t *items, const char *last_key, Error *error);
+/* Takes over `items`, which were read with a limit of one more than the page's. */
+int page_reply_lookahead(Call *call, json_t *items, const Page *page, const char *key,
+                         Error *error);
 /* Replies with the page asked for out of `all`, which is in rising order of its string `key`. */
 int page_reply_from(Call *call, const json_t *all, const char *key, Error *error);
