@@ -1,0 +1,43 @@
+/* One authorised request to the control API, and the handlers that take one. */
+#pragma once
+
+#include "control/sandbox.h"
+#include "http/exchange.h"
+
+#define REST_BODY_MAX MIB
+#define REST_PAGE_MAX 100
+#define REST_TIMEOUT_SECONDS_MAX (3650 * 86400)
+
+typedef struct RestCall {
+    Exchange *exchange;
+    Caller caller;
+    bool is_v2;
+    const char *parameter;  /* the decoded part of the path that the route leaves open */
+    const Sandbox *sandbox; /* the running sandbox that it names, on a sandbox's routes */
+    json_t *body;           /* an object, empty if none was sent */
+} RestCall;
+
+/* Responds, or fails and leaves that to the router. */
+typedef int RestHandler(RestCall *call, Error *error);
+
+RestHandler rest_create, rest_connect, rest_get, rest_kill, rest_set_timeout, rest_refresh;
+RestHandler rest_list, rest_update_network;
+RestHandler rest_metrics, rest_many_metrics, rest_logs;
+RestHandler rest_secret_create, rest_secret_update, rest_secret_get, rest_secret_list,
+    rest_secret_delete;
+RestHandler rest_template_list, rest_template_alias;
+
+/* Takes over `body`, which is NULL for none. Returns 0. */
+int rest_respond(RestCall *call, int status, json_t *body);
+/* Leaves *ret alone if the query lacks it. */
+int rest_query_integer(RestCall *call, const char *name, int64_t minimum, int64_t maximum,
+                       int64_t *ret, Error *error);
+/* -ENOENT unless it is the caller's and runs. */
+int rest_find_sandbox(const Caller *caller, const char *e2b_id, Sandbox **ret, Error *error);
+
+/* Refuses any option that asks for something and is not among `honoured`, which ends in NULL. Null,
+ * false and empty values ask for nothing. `parent` is "" or ends in a dot. */
+int rest_refuse_options(json_t *object, const char *parent, const char *const *honoured,
+                        Error *error);
+/* A field that, if present, is an object of strings. */
+int rest_field_strings(const json_t *object, const char *key, json_t **ret, Error *error);

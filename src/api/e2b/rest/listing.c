@@ -1,0 +1,116 @@
+#include "api/e2b/rest/listing.h"
+
+#include "api/e2b/rest/view.h"
+#include "base/text.h"
+#include "control/e2b_sandbox.h"
+#include "control/e2b_token.h"
+#include "control/template.h"
+#include "http/url.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <time.h>
+
+/* The first version of the route has no pages. */
+#define UNPAGED_MAX 10000
+
+static char *decode_twice(const char *text, size_t length) {
+    AUTO_FREE char *once = url_decode_form(text, length);
+    return once ? url_decode(once, strlen(once)) : NULL;
+}
+
+int listing_parse_metadata(const char *text, json_t **ret, Error *error) {
+    json_auto_t *pairs = json_object();
+    for (QueryPair pair; query_next(&text, &pair);) {
+        AUTO_FREE char *key = decode_twice(pair.name, pair.name_length);
+        AUTO_FREE char *value = decode_twice(pair.value, pair.value_length);
+        if (!key || !value || json_object_set_new(pairs, key, json_string(value)) < 0)
+            return error_set(error, EINVAL, "metadata must be key=value pairs in UTF-8");
+    }
+    *ret = TAKE(pairs);
+    return 0;
+}
+
+bool listing_parse_time(const char *text, int64_t *ret_unix_ms) {
+    struct tm time = {0}, zone = {0};
+    const char *at = strptime(text, "%Y-%m-%dT%H:%M:%S", &time);
+    if (!at)
+        return false;
+    int milliseconds = 0;
+    if (*at == '.')
+        for (int scale = 100; isdigit((unsigned char)*++at); scale /= 10)
+            milliseconds += (*at - '0') * scale;
+    if (!text_equal(strptime(at, "%z", &zone), ""))
+        return false;
+    *ret_unix_ms = (timegm(&time) - zone.tm_gmtoff) * 1000 + milliseconds;
+    return true;
+}
+
+/* Returns whether running sandboxes are wanted. */
+static int read_states(Exchange *exchange, Error *error) {
+    bool running = !exchange_query(exchange, "state");
+    const char *list;
+    for (size_t i = 0; (list = exchange_query_at(exchange, "state", i)); i++) {
+        AUTO_FREE char *copy = xstrdup(list);
+        for (char *rest = copy, *state; (state = strsep(&rest, ","));) {
+            if (text_equal(state, "running") || !state[0])
+                running = true;
+            else if (!text_equal(state, "paused"))
+                return error_set(error, EINVAL, "state must be running or paused");
+        }
+    }
+    return running;
+}
+
+static int read_search(RestCall *call, E2bSearch *search, Id *after, Error *error) {
+    int64_t limit = call->is_v2 ? REST_PAGE_MAX : UNPAGED_MAX;
+    TRY(rest_query_integer(call, "limit", 1, limit, &limit, error));
+    search->limit = (size_t)limit;
+
+    const char *order = exchange_query(call->exchange, "order");
+    search->oldest_first = text_equal(order, "asc");
+    if (order && !search->oldest_first && !text_equal(order, "desc"))
+        return error_set(error, EINVAL, "order must be asc or desc");
+
+    const char *since = exchange_query(call->exchange, "startedAfter");
+    if (since && !listing_parse_time(since, &search->ready_since))
+        return error_set(error, EINVAL, "startedAfter must be a time in RFC 3339");
+
+    const char *reference = exchange_query(call->exchange, "template");
+    const Template *template = NULL;
+    if (reference && reference[0])
+        search->template_name =
+            template_resolve(reference, &template, NULL) < 0 ? reference : template->name;
+
+    const char *token = exchange_query(call->exchange, "nextToken");
+    if (token && token[0]) {
+        if (!e2b_id_to_sandbox(token, strlen(token), after))
+            return error_set(error, EINVAL, "nextToken is not one that this server gave");
+        search->after_id = after->text;
+    }
+    return 0;
+}
+
+int rest_list(RestCall *call, Error *error) {
+    E2bSearch search = {0};
+    Id after;
+    TRY(read_search(call, &search, &after, error));
+    json_auto_t *metadata = NULL;
+    const char *filter = exchange_query(call->exchange, "metadata");
+    if (filter)
+        TRY(listing_parse_metadata(filter, &metadata, error));
+    search.metadata = metadata;
+    int running = read_states(call->exchange, error);
+    TRY(running);
+
+    CLEANUP(sandbox_list_done) SandboxList list = {0};
+    if (running)
+        TRY(e2b_sandbox_search(&call->caller, &search, &list, error));
+    json_t *items = json_array();
+    for (size_t i = 0; i < list.count; i++)
+        json_array_append_new(items, view_listed(list.items[i]));
+    if (list.has_more)
+        exchange_set_header(call->exchange, "X-Next-Token",
+                            e2b_id_from_sandbox(list.items[list.count - 1]->id.text).text);
+    return rest_respond(call, 200, items);
+}

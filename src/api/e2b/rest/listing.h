@@ -1,0 +1,9 @@
+/* The filters of E2B's sandbox list. */
+#pragma once
+
+#include "base/json.h"
+
+/* "k=v&k2=v2", whose keys and values clients encode twice, as an object. */
+int listing_parse_metadata(const char *text, json_t **ret, Error *error);
+/* RFC 3339. */
+bool listing_parse_time(const char *text, int64_t *ret_unix_ms);

@@ -1,0 +1,199 @@
+"""What no SDK call shows: tokens, tenants, malformed requests, and the routes of E2B's CLI."""
+
+import gzip
+import json
+import socket
+import struct
+import uuid
+
+import pytest
+from harness import wait_until
+
+
+class Guest:
+    """A sandbox made through the E2B API."""
+
+    def __init__(self, api, **fields):
+        body = {"templateID": "base", "timeout": 600} | fields
+        self.api = api
+        self.detail = api.request("POST", "/v2/sandboxes", body, expect=201).json
+        self.id = self.detail["sandboxID"]
+        self.path = f"/sandboxes/{self.id}"
+        self.native_path = f"/v1/sandboxes/sbx_{uuid.UUID(self.id)}"
+        self.token = self.detail["envdAccessToken"]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.api.request("DELETE", self.path, expect=204)
+
+    def request(self, method, path, json_body=None, headers=None, **options):
+        own = {"Authorization": None, "E2b-Sandbox-Id": self.id, "X-Access-Token": self.token}
+        return self.api.request(method, path, json_body, headers=own | (headers or {}), **options)
+
+    def stream(self, method, body, headers=None):
+        """The messages of the reply, of which the last is the outcome."""
+        sent = {"Content-Type": "application/connect+json"} | (headers or {})
+        rest = self.request("POST", method, body=body, headers=sent, expect=200).body
+        messages = []
+        while rest:
+            flags, length = struct.unpack(">BI", rest[:5])
+            messages.append(json.loads(rest[5 : 5 + length]))
+            rest = rest[5 + length :]
+            assert flags == (0 if rest else 2)
+        return messages
+
+
+def envelope(message):
+    text = json.dumps(message).encode()
+    return struct.pack(">BI", 0, len(text)) + text
+
+
+@pytest.fixture(scope="module")
+def guest(api):
+    with Guest(api) as created:
+        yield created
+
+
+def test_a_token_opens_only_its_own_sandbox(api, guest, server):
+    with Guest(api, network={"allowPublicTraffic": False}) as other:
+        traffic = other.detail["trafficAccessToken"]
+        for token in (None, "", guest.token, traffic, other.id + guest.token[32:], api.key):
+            headers = {"X-Access-Token": token}
+            other.request("GET", "/files?path=/etc/passwd", headers=headers, expect=401)
+            other.request("POST", "/process.Process/List", {}, headers=headers, expect=401)
+            other.request(
+                "GET", "/contexts", None, headers | {"E2b-Sandbox-Port": "49999"}, expect=401
+            )
+        port = {"E2b-Sandbox-Port": "8000"}
+        other.request("GET", "/", headers=port, expect=403)
+        other.request("GET", "/", headers=port | {"E2B-Traffic-Access-Token": traffic}, expect=502)
+        stored = b"".join(path.read_bytes() for path in server.data_dir.glob("airlock.db*"))
+        assert other.id.encode() in stored
+        assert other.token.encode() not in stored and traffic.encode() not in stored
+
+
+def test_another_tenant_sees_nothing(api, guest):
+    stranger = api.create_tenant()
+    assert stranger.request("GET", "/v2/sandboxes", expect=200).json == []
+    for method, rest in [("GET", ""), ("DELETE", ""), ("POST", "/connect"), ("GET", "/logs")]:
+        assert stranger.request(method, guest.path + rest, expect=404).json["code"] == 404
+    many = stranger.request("GET", f"/sandboxes/metrics?sandbox_ids={guest.id}", expect=200)
+    assert many.json == {"sandboxes": {}}
+
+
+def test_a_native_sandbox_is_usable_but_its_ports_stay_private(api, fresh_sandbox):
+    name = uuid.UUID(fresh_sandbox.id.removeprefix("sbx_")).hex
+    detail = api.request("POST", f"/sandboxes/{name}/connect", {"timeout": 5}, expect=200).json
+    assert detail["trafficAccessToken"] and not fresh_sandbox.get().get("expires_at")
+    api.request("GET", "/", headers={"Host": f"8000-{name}.sbx.localhost"}, expect=403)
+
+
+def test_a_repeated_create_makes_one_sandbox(api):
+    key = {"Idempotency-Key": str(uuid.uuid4())}
+    body = {"templateID": "base"}
+    first, second = (api.request("POST", "/v2/sandboxes", body, headers=key).json for _ in range(2))
+    assert first["sandboxID"] == second["sandboxID"]
+    api.request("POST", "/v2/sandboxes", body | {"timeout": 9}, headers=key, expect=409)
+    api.request("DELETE", f"/sandboxes/{first['sandboxID']}", expect=204)
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "named"),
+    [
+        ({"templateID": None}, 400, "templateID"),
+        ({"timeout": -1}, 400, "timeout"),
+        ({"timeout": "soon"}, 400, "timeout"),
+        ({"memoryMB": 1}, 400, "memoryMB"),
+        ({"metadata": {"a": 1}}, 400, "metadata.a"),
+        ({"envVars": []}, 400, "envVars"),
+        ({"network": {"allowOut": ["not a host"]}}, 400, "not a host"),
+        ({"network": {"maskRequestHost": "a\r\nb: c"}}, 400, "maskRequestHost"),
+        ({"autoPause": True}, 501, "autoPause"),
+        ({"autoResume": {"enabled": True}}, 501, "autoResume"),
+        ({"iam": {"tokens": {"a": {"audience": "b"}}}}, 501, "iam"),
+        ({"fromTheFuture": 1}, 501, "fromTheFuture"),
+        ({"network": {"egressProxy": {"address": "proxy.test:1080"}}}, 501, "network.egressProxy"),
+        ({"network": {"httpsPorts": [8443]}}, 501, "network.httpsPorts"),
+        ({"network": {"exposeLocalhostPorts": False}}, 501, "exposeLocalhostPorts"),
+    ],
+)
+def test_a_bad_create_names_its_cause(api, fields, status, named):
+    reply = api.request("POST", "/v2/sandboxes", {"templateID": "base"} | fields, expect=status)
+    assert reply.json["code"] == status and named in reply.json["message"]
+
+
+def test_list_filters(api, guest):
+    def is_listed(query):
+        items = api.request("GET", f"/v2/sandboxes?{query}", expect=200).json
+        return guest.id in [item["sandboxID"] for item in items]
+
+    since = f"startedAfter={guest.detail['startedAt']}"
+    assert all(map(is_listed, ["order=asc", "state=paused,running", "template=base", since]))
+    later = "startedAfter=2999-01-01T00:00:00%2B02:00"
+    assert not any(map(is_listed, ["state=paused", "template=other", "metadata=a%3Db", later]))
+    for query in ("limit=0", "limit=101", "state=x", "order=x", "nextToken=x", "startedAfter=x"):
+        api.request("GET", f"/v2/sandboxes?{query}", expect=400)
+
+
+def test_keepalives_signals_and_logs(api, guest):
+    start = {"process": {"cmd": "sh", "args": ["-c", "sleep 1.5; kill $$"]}}
+    *events, outcome = guest.stream(
+        "/process.Process/Start", envelope(start), {"Keepalive-Ping-Interval": "1"}
+    )
+    assert {"event": {"keepalive": {}}} in events and outcome == {}
+    end = events[-1]["event"]["end"]
+    assert (end["exitCode"], end["status"]) == (-1, "signal: terminated")
+
+    ended = f"Process {events[0]['event']['start']['pid']} ended: signal: terminated"
+    lines = api.request("GET", f"{guest.path}/logs", expect=200).json["logs"]
+    assert json.loads(lines[-1]["line"])["message"] == ended
+    newest = api.request("GET", f"/v2{guest.path}/logs?direction=backward&limit=1", expect=200)
+    assert [entry["message"] for entry in newest.json["logs"]] == [ended]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"\0\0\0",
+        b"\0\0\0\0\x09{}",
+        b"\0\xff\xff\xff\xff",
+        envelope([]),
+        envelope({"process": {"cmd": "no-such-program"}}),
+        envelope({"process": {"cmd": "true", "args": [1]}}),
+        envelope({"process": {"cmd": "true"}, "pty": {"size": {"cols": -1}}}),
+    ],
+)
+def test_a_malformed_call_is_an_invalid_argument(guest, body):
+    (outcome,) = guest.stream("/process.Process/Start", body)
+    assert outcome["error"]["code"] == "invalid_argument"
+
+
+def test_an_unfinished_upload_leaves_the_old_file(api, guest):
+    path = "/files?path=whole/file"
+    guest.request("POST", path, body=b"old", expect=200)
+    form = b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\n' + b"x" * 400_000
+    for body, headers in [
+        (form, {"Content-Type": "multipart/form-data; boundary=b"}),
+        (gzip.compress(form)[:-3], {"Content-Encoding": "gzip"}),
+    ]:
+        guest.request("POST", path, body=body, headers=headers, expect=400)
+    with socket.create_connection(api.address) as connection:
+        head = f"POST {path} HTTP/1.1\r\nHost: a\r\nX-Access-Token: {guest.token}\r\n"
+        connection.sendall(f"{head}Content-Length: 9000000\r\n\r\n".encode() + form * 10)
+
+    def names():
+        reply = guest.request("POST", "/filesystem.Filesystem/ListDir", {"path": "whole"})
+        return [entry["name"] for entry in reply.json["entries"]]
+
+    wait_until(lambda: names() == ["file"])
+    assert guest.request("GET", path, expect=200).body == b"old"
+
+
+def test_templates_are_listed(api):
+    templates = api.request("GET", "/templates", expect=200).json
+    assert any("base" in template["aliases"] for template in templates)
+    api.request("GET", "/templates/aliases/base", expect=200)
+    api.request("GET", "/templates/aliases/other", expect=404)
