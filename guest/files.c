@@ -12,6 +12,12 @@ typedef struct Call {
     json_t *reply;
 } Call;
 
+int send_each(Stream *stream, const json_t *messages, Error *error) {
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        TRY(stream_send_message(stream, json_array_get(messages, i), error));
+    return 0;
+}
+
 static int run_and_describe(void *argument) {
     Call *call = argument;
     FileRequest *request = call->request;
@@ -51,6 +57,8 @@ static int serve_path(UNUSED void *context, Stream *stream, json_t *fields, Erro
         {"file.write", files_write, true},
         {"file.watch", files_watch, true},
         {"file.watcher.create", files_create_watcher, true},
+        {"file.track", files_track, true},
+        {"file.modified", files_modified, true},
     };
     const char *op = json_get_string(fields, "op");
     size_t i = 0;

@@ -92,11 +92,7 @@ int files_list(FileRequest *request) {
     CLEANUP(listing_done) Listing listing = {request, NULL, json_array()};
     do {
         TRY(offload(fill_batch, &listing));
-        size_t i;
-        json_t *entry;
-        json_array_foreach (listing.batch, i, entry) {
-            TRY(stream_send_message(request->stream, entry, request->error));
-        }
+        TRY(send_each(request->stream, listing.batch, request->error));
     } while (listing.level && !task_is_cancelled());
     return 0;
 }

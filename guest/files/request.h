@@ -36,7 +36,11 @@ typedef int FileOperation(FileRequest *request);
 FileOperation files_change, files_make_directory, files_make_link, files_move, files_remove;
 /* These run in the stream's task. */
 FileOperation files_list, files_read, files_write, files_watch, files_create_watcher;
+FileOperation files_track, files_modified;
 StreamHandler files_collect_watcher, files_remove_watcher;
+
+/* Sends each of the array's objects as a message. */
+int send_each(Stream *stream, const json_t *messages, Error *error);
 
 /* paths.c */
 

@@ -22,12 +22,6 @@ typedef struct Watcher {
 
 static LIST_HEAD(, Watcher) watchers;
 
-static int send_events(Stream *stream, const json_t *events, Error *error) {
-    for (size_t i = 0; i < json_array_size(events); i++)
-        TRY(stream_send_message(stream, json_array_get(events, i), error));
-    return 0;
-}
-
 int files_watch(FileRequest *request) {
     CLEANUP(changes_close_at) Changes *changes = NULL;
     TRY(changes_open(request, &changes));
@@ -35,7 +29,7 @@ int files_watch(FileRequest *request) {
     while (changes_wait(changes) == 0) {
         json_auto_t *events = json_array();
         changes_gather(changes, events);
-        TRY(send_events(request->stream, events, request->error));
+        TRY(send_each(request->stream, events, request->error));
     }
     return 0;
 }
@@ -119,7 +113,7 @@ int files_collect_watcher(UNUSED void *context, Stream *stream, json_t *request,
     json_auto_t *events = take_events(watcher);
     watcher->collectors--;
     condition_wake(&watcher->collected);
-    return send_events(stream, events, error);
+    return send_each(stream, events, error);
 }
 
 int files_remove_watcher(UNUSED void *context, Stream *stream, json_t *request, Error *error) {

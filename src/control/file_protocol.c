@@ -5,7 +5,6 @@
 
 #include <string.h>
 
-#define NAME_MAX_BYTES 63
 #define METADATA_KEY_MAX 246          /* an xattr's name has 255 bytes, and the prefix takes 9 */
 #define REPLACED(bytes) (3 * (bytes)) /* U+FFFD takes three bytes for one */
 #define YEAR_10000_MS 253402300800000
@@ -44,8 +43,8 @@ static int check_metadata(json_t *metadata, Error *error) {
 }
 
 int file_request_set_attributes(json_t *fields, const FileAttributes *attributes, Error *error) {
-    TRY(set_text(fields, "owner", attributes->owner, NAME_MAX_BYTES, error));
-    TRY(set_text(fields, "group", attributes->group, NAME_MAX_BYTES, error));
+    TRY(set_text(fields, "owner", attributes->owner, FILE_OWNER_MAX, error));
+    TRY(set_text(fields, "group", attributes->group, FILE_OWNER_MAX, error));
     if (attributes->has_mode) {
         if (attributes->mode & ~07777)
             return error_field(error, EINVAL, "mode", "mode must be from 0 to 07777");
@@ -68,7 +67,7 @@ int file_request_open(const FileTarget *target, const char *op, json_t *fields, 
     json_auto_t *request = fields ? fields : json_object();
     json_object_set_new(request, "op", json_string(op));
     TRY(file_request_set_path(request, "path", target->path, error));
-    int result = set_text(request, "user", target->user, NAME_MAX_BYTES, error);
+    int result = set_text(request, "user", target->user, FILE_OWNER_MAX, error);
     if (result < 0) {
         error_set_reason(error, "user");
         return result;
@@ -159,8 +158,8 @@ int file_entry_parse(json_t *message, FileEntry *ret, Error *error) {
         !parse_number(message, "links", UINT32_MAX, &entry.link_count) ||
         !parse_number(message, "uid", UINT32_MAX, &entry.uid) ||
         !parse_number(message, "gid", UINT32_MAX, &entry.gid) ||
-        !parse_text(message, "owner", NAME_MAX_BYTES, &entry.owner) ||
-        !parse_text(message, "group", NAME_MAX_BYTES, &entry.group) ||
+        !parse_text(message, "owner", FILE_OWNER_MAX, &entry.owner) ||
+        !parse_text(message, "group", FILE_OWNER_MAX, &entry.group) ||
         !parse_metadata(json_object_get(message, "metadata"), &entry) ||
         (entry.type == FILE_SYMLINK && !parse_link(json_object_get(message, "link"), &entry)))
         return file_reply_malformed(error, "file entry");

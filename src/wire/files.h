@@ -4,7 +4,11 @@
 #define FILE_PATH_MAX 4095
 #define FILE_DEPTH_MAX 2048 /* no path is deeper */
 #define FILE_METADATA_BYTES_MAX 4096
+#define FILE_OWNER_MAX 63 /* bytes in the name of a user or group */
 #define FILE_EVENTS_MAX 4096
+#define FILE_TRACKED_ROOTS_MAX 8
+#define FILE_TRACKED_MAX 16384
+#define FILE_TRACKED_BYTES_MAX (2 << 20) /* of their paths */
 
 typedef enum FileType {
     FILE_REGULAR,

@@ -14,6 +14,7 @@ extern const RouteArea server_area;
 extern const RouteArea file_area;
 extern const RouteArea file_content_area;
 extern const RouteArea file_watch_area;
+extern const RouteArea file_tracking_area;
 extern const RouteArea port_area;
 extern const RouteArea egress_area;
 extern const RouteArea secret_area;

@@ -55,7 +55,7 @@ static int batch_add(Batch *batch, const json_t *object, Error *error) {
 static int batch_write(const Call *call, const Batch *batch, Error *error) {
     FileTarget target = {.sandbox = call->sandbox};
     FileWriteOptions options = {0};
-    TRY(json_field_string(call->body, "user", 63, &target.user, error));
+    TRY(json_field_string(call->body, "user", FILE_OWNER_MAX, &target.user, error));
     TRY(json_field_bool(call->body, "parents", &options.parents, error));
     options.take_over = target.user && target.user[0];
     for (const InlineFile *file = batch->files; file < batch->files + batch->count; file++) {

@@ -1,13 +1,11 @@
 /* File-watch sessions: made on the management API, and read as server-sent events. */
 #include "api/native/areas.h"
 #include "api/native/files.h"
+#include "api/native/outlet.h"
 #include "api/native/sessions.h"
-#include "base/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-
-#define HEARTBEAT_MS 15000
 
 static int create_session(Call *call, Error *error) {
     FileTarget target;
@@ -22,52 +20,39 @@ static int create_session(Call *call, Error *error) {
     return 0;
 }
 
-typedef struct Feed {
-    Exchange *exchange;
-    int64_t last_id;
-} Feed;
-
-static int send_event(Feed *feed, bool numbered, json_t *event, Error *error) {
-    json_auto_t *owned = event;
-    char id[24];
-    feed->last_id += numbered;
-    snprintf(id, sizeof id, "%" PRId64, feed->last_id);
+static int send_change(Exchange *exchange, int64_t id, int64_t sequence, const FileEvent *change,
+                       Error *error) {
+    char id_text[24];
+    snprintf(id_text, sizeof id_text, "%" PRId64, id);
+    json_auto_t *event =
+        json_pack("{s:s, s:I, s:s, s:s}", "type", "file_event", "seq", (json_int_t)sequence, "path",
+                  change->path, "kind", file_event_name(change->type));
     AUTO_FREE char *text = json_print(event);
-    return exchange_send_event(feed->exchange, json_get_string(event, "type"), numbered ? id : NULL,
-                               text, error);
+    return exchange_send_event(exchange, "file_event", id_text, text, error);
 }
 
-static int send_reason(Feed *feed, const char *type, const char *reason, Error *error) {
-    return send_event(feed, true, json_pack("{s:s, s:s}", "type", type, "reason", reason), error);
-}
-
-static int forward_changes(Feed *feed, FileWatch *watch, Error *error) {
-    for (json_int_t sequence = 1;;) {
+/* Nothing is kept for a client that was away, so its ids only carry on from its last. */
+static int forward_changes(Outlet *outlet, FileWatch *watch, int64_t resumed_id, Error *error) {
+    int64_t id = resumed_id > 0 && resumed_id < EVENT_ID_BASE ? resumed_id : 0;
+    if (resumed_id != NO_EVENT_ID)
+        TRY(outlet_send_resync(outlet, "cursor_replay_unavailable", ++id, error));
+    for (int64_t sequence = 0;;) {
         FileEvent change;
         int result = file_watch_next(watch, deadline_in(HEARTBEAT_MS), &change, error);
         if (result == -ETIMEDOUT)
-            result = exchange_send_heartbeat(feed->exchange, error);
+            result = outlet_send_heartbeat(outlet, error);
         else if (result == 0 && change.type == FILE_OVERFLOW)
-            result = send_reason(feed, "resync_required", "file_watch_restarted", error);
+            result = outlet_send_resync(outlet, "file_watch_restarted", ++id, error);
         else if (result == 0)
-            result = send_event(feed, true,
-                                json_pack("{s:s, s:I, s:s, s:s}", "type", "file_event", "seq",
-                                          sequence++, "path", change.path, "kind",
-                                          file_event_name(change.type)),
-                                error);
+            result = send_change(outlet->exchange, ++id, ++sequence, &change, error);
         TRY(result);
     }
 }
 
 int file_watch_send_events(Call *call, Error *error) {
     const Session *session = call->session;
-    Feed feed = {call->exchange, 0};
-    const char *resumed = exchange_header(call->exchange, "Last-Event-ID");
-    if (resumed && !text_to_integer(resumed, 0, INT64_MAX, &feed.last_id))
-        return error_set(error, EINVAL, "Last-Event-ID must be a whole number");
-    if (feed.last_id >= INT64_C(1) << 52)
-        feed.last_id = 0;
-
+    int64_t resumed_id = NO_EVENT_ID;
+    TRY(read_last_event_id(call, &resumed_id, error));
     AUTO_ATTACHMENT attachment = {0};
     attachment_begin(&attachment, session);
     FileTarget target = {call->sandbox, json_get_string(session->request, "user"), session->path};
@@ -76,27 +61,10 @@ int file_watch_send_events(Call *call, Error *error) {
     TRY(file_watch_open(&target, &options, &watch, error));
     TRY(session_note_attach(session, error));
 
+    Outlet outlet = {.exchange = call->exchange};
     exchange_begin_events(call->exchange);
-    TRY(send_event(&feed, false,
-                   json_pack("{s:s, s:s, s:i, s:s}", "type", "attached", "session_id",
-                             session->id.text, "route_generation", 1, "current_node_id",
-                             call->sandbox->node_id.text),
-                   error));
-    if (resumed)
-        TRY(send_reason(&feed, "resync_required", "cursor_replay_unavailable", error));
-    Error cause = {0};
-    int result = forward_changes(&feed, watch, &cause);
-    if (task_is_cancelled() && !attachment.revoked)
-        return error_copy(error, &cause);
-    if (!attachment.revoked)
-        TRY(send_event(&feed, true,
-                       json_pack("{s:s, s:s, s:s, s:b}", "type", "error", "code",
-                                 "backend_stream_error", "message", cause.message, "retryable",
-                                 result == -ENOTCONN),
-                       error));
-    /* A revoked task is cancelled, which stops a write only if it has to wait. */
-    send_reason(&feed, "closed", attachment.revoked ? "revoked" : "error", NULL);
-    exchange_finish(call->exchange);
+    TRY(outlet_send_attached(&outlet, call, error));
+    outlet_close(&outlet, &attachment, forward_changes(&outlet, watch, resumed_id, error), error);
     return 0;
 }
 

@@ -2,6 +2,8 @@
 #include "api/native/files.h"
 
 #include "api/native/areas.h"
+#include "api/native/outlet.h"
+#include "base/text.h"
 
 #define LIST_ENTRIES_MAX 10000
 #define STREAMED_ENTRIES_MAX 1000000
@@ -14,7 +16,7 @@ int file_path_read(const json_t *object, const char *key, const char **ret, Erro
 
 int file_target_read(const Call *call, const char *key, FileTarget *ret, Error *error) {
     *ret = (FileTarget){.sandbox = call->sandbox};
-    TRY(json_field_string(call->body, "user", 63, &ret->user, error));
+    TRY(json_field_string(call->body, "user", FILE_OWNER_MAX, &ret->user, error));
     return file_path_read(call->body, key, &ret->path, error);
 }
 
@@ -50,31 +52,22 @@ static int gather_entry(void *entries, const FileEntry *entry, UNUSED Error *err
 }
 
 /* The stream begins with its first event, so that a bad path still gets its status. */
-static int send_event(Exchange *exchange, json_t *event, Error *error) {
-    json_auto_t *owned = event;
-    if (exchange_status(exchange) == 0)
-        exchange_begin_events(exchange);
-    AUTO_FREE char *text = json_print(event);
-    return exchange_send_event(exchange, json_get_string(event, "type"), NULL, text, error);
-}
-
-static int send_entry(void *exchange, const FileEntry *entry, Error *error) {
-    return send_event(exchange,
-                      json_pack("{s:s, s:o}", "type", "entry", "entry", entry_json(entry)), error);
+static int send_entry(void *context, const FileEntry *entry, Error *error) {
+    Outlet *outlet = context;
+    if (exchange_status(outlet->exchange) == 0)
+        exchange_begin_events(outlet->exchange);
+    return outlet_send(outlet, "entry", error, "{s:o}", "entry", entry_json(entry));
 }
 
 static int stream_entries(Exchange *exchange, const FileTarget *target, int64_t depth,
                           Error *error) {
-    int result = file_list(target, depth, STREAMED_ENTRIES_MAX, send_entry, exchange, error);
-    if (result < 0 && exchange_status(exchange) == 0)
-        return result;
-    json_t *last =
-        result < 0
-            ? json_pack("{s:s, s:s, s:s, s:b}", "type", "error", "code", "backend_stream_error",
-                        "message", error->message, "retryable", false)
-            : json_pack("{s:s, s:s}", "type", "closed", "reason", "backend_closed");
-    TRY(send_event(exchange, last, error));
-    exchange_finish(exchange);
+    Outlet outlet = {.exchange = exchange};
+    int result = file_list(target, depth, STREAMED_ENTRIES_MAX, send_entry, &outlet, error);
+    if (exchange_status(exchange) == 0) {
+        TRY(result);
+        exchange_begin_events(exchange);
+    }
+    outlet_close(&outlet, &(Attachment){0}, result, error);
     return 0;
 }
 
@@ -106,7 +99,9 @@ static int remove_file(Call *call, Error *error) {
     bool recursive = false;
     TRY(file_target_read(call, "path", &target, error));
     TRY(json_field_bool(call->body, "recursive", &recursive, error));
-    TRY(file_remove(&target, recursive, error));
+    int result = file_remove(&target, recursive, error);
+    if (result < 0 && !(result == -ENOENT && text_equal(error->reason, "path")))
+        return result;
     return call_reply(call, error, "{s:b}", "ok", true);
 }
 
@@ -137,8 +132,8 @@ static int update_file(Call *call, Error *error) {
     int64_t mode = -1;
     TRY(file_target_read(call, "path", &target, error));
     TRY(json_field_integer(call->body, "mode", 0, 07777, &mode, error));
-    TRY(json_field_string(call->body, "owner", 63, &attributes.owner, error));
-    TRY(json_field_string(call->body, "group", 63, &attributes.group, error));
+    TRY(json_field_string(call->body, "owner", FILE_OWNER_MAX, &attributes.owner, error));
+    TRY(json_field_string(call->body, "group", FILE_OWNER_MAX, &attributes.group, error));
     TRY(json_field_object(call->body, "metadata", &attributes.metadata, error));
     int has_time = json_field_integer(call->body, "modified_unix_ms", INT64_MIN, INT64_MAX,
                                       &attributes.modified_at, error);
