@@ -14,8 +14,7 @@ static void clean(char *path) {
     for (const char *part = path; *(part += strspn(part, "/"));) {
         size_t length = strcspn(part, "/");
         if (length == 2 && part[0] == '.' && part[1] == '.') {
-            while (end > path && *--end != '/') {
-            }
+            end = memrchr(path, '/', (size_t)(end - path)) ?: path;
         } else if (length != 1 || part[0] != '.') {
             *end++ = '/';
             memmove(end, part, length);

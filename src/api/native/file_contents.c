@@ -85,7 +85,9 @@ static int write_files(Call *call, Error *error) {
     size_t total = 0;
     for (size_t i = 0; i < json_array_size(entries); i++) {
         AUTO_FREE char *name = xasprintf("entries[%zu]", i);
-        TRY(json_field_within(name, batch_add(&batch, json_array_get(entries, i), error), error));
+        int result = batch_add(&batch, json_array_get(entries, i), error);
+        if (result < 0)
+            return error_negative(json_field_within(name, result, error));
         total += strlen(batch.files[i].path) + batch.files[i].length;
     }
     if (total > BATCH_BYTES_MAX)

@@ -1,0 +1,138 @@
+/* One large file each way through the API, beside the raw channel. --count is its size in MB. */
+#include "base/task.h"
+#include "bench/bench.h"
+#include "cli/client/client.h"
+
+#include <string.h>
+
+#define MEGABYTE 1000000
+#define MEMORY_SAMPLE_MS 250
+#define COMMAND_SAMPLES 15
+
+typedef struct Run {
+    BenchServer server;
+    Client *client;
+    char *sandbox; /* its route */
+    int64_t size, moved;
+    double most_memory;
+    bool stalled;
+} Run;
+
+static double server_memory(const Run *run) {
+    return process_private_mib(run->server.control) + process_private_mib(run->server.node);
+}
+
+static void sample_memory(void *argument) {
+    Run *run = argument;
+    while (task_sleep(MEMORY_SAMPLE_MS) == 0) {
+        double now = server_memory(run);
+        run->most_memory = now > run->most_memory ? now : run->most_memory;
+    }
+}
+
+static ssize_t produce(void *context, void *bytes, size_t size, UNUSED Error *error) {
+    Run *run = context;
+    size_t length =
+        run->size - run->moved < (int64_t)size ? (size_t)(run->size - run->moved) : size;
+    memset(bytes, 'x', length);
+    run->moved += (int64_t)length;
+    return (ssize_t)length;
+}
+
+static int consume(void *context, UNUSED const void *bytes, size_t length, UNUSED Error *error) {
+    ((Run *)context)->moved += (int64_t)length;
+    return 0;
+}
+
+static int transfer(Run *run, bool uploads, double *ret_rate, Error *error) {
+    AUTO_FREE char *route = xasprintf("%s/files?path=large", run->sandbox);
+    ClientRequest request = {.method = "GET", .path = route, .sink = consume, .context = run};
+    if (uploads)
+        request = (ClientRequest){.method = "PUT",
+                                  .path = route,
+                                  .source = produce,
+                                  .source_length = run->size,
+                                  .context = run};
+    run->moved = 0;
+    int64_t start = clock_monotonic_ns();
+    TRY(client_send(run->client, &request, NULL, error));
+    if (run->moved != run->size)
+        return error_set(error, EIO, "the file did not arrive whole");
+    *ret_rate = (double)run->size / MEGABYTE / ((double)(clock_monotonic_ns() - start) / 1e9);
+    return 0;
+}
+
+static int time_command(Run *run, double *ret_median_ms, Error *error) {
+    AUTO_FREE char *route = xasprintf("%s/exec", run->sandbox);
+    json_auto_t *body = json_pack("{s:[s]}", "command", "true");
+    double samples[COMMAND_SAMPLES];
+    for (size_t i = 0; i < COUNT(samples); i++) {
+        int64_t start = clock_monotonic_ns();
+        TRY(client_call(run->client, "POST", route, body, NULL, error));
+        samples[i] = (double)(clock_monotonic_ns() - start) / 1e6;
+    }
+    *ret_median_ms = percentile(samples, COUNT(samples), 50);
+    return 0;
+}
+
+static int stall(void *context, UNUSED const void *bytes, UNUSED size_t length, Error *error) {
+    ((Run *)context)->stalled = true;
+    condition_wait(&(Condition){0}, FOREVER);
+    return error_set(error, ECANCELED, "the download was abandoned");
+}
+
+static void download_and_stall(void *argument) {
+    Run *run = argument;
+    AUTO_FREE char *route = xasprintf("%s/files?path=/dev/zero", run->sandbox);
+    ClientRequest request = {.method = "GET", .path = route, .sink = stall, .context = run};
+    client_send(run->client, &request, NULL, NULL);
+}
+
+static int measure_stall(Bench *bench, Run *run, Error *error) {
+    double alone, beside_stall;
+    TRY(time_command(run, &alone, error)); /* warms up */
+    TRY(time_command(run, &alone, error));
+    AUTO_TASK Task *download = task_start(download_and_stall, run);
+    task_sleep(2000); /* until every buffer on the way is full */
+    if (!run->stalled)
+        return error_set(error, EIO, "the download that was to stall did not begin");
+    TRY(time_command(run, &beside_stall, error));
+    bench_report(bench, &(Figure){"command_beside_stalled_download", "ms", beside_stall, alone,
+                                  GOAL_RATIO_AT_MOST, 1.5});
+    return 0;
+}
+
+static int measure(Bench *bench, Run *run, double raw_down, double raw_up, Error *error) {
+    json_auto_t *spec = json_pack("{s:s}", "template", "default");
+    json_auto_t *handle = NULL;
+    TRY(client_call(run->client, "POST", "/v1/sandboxes", spec, &handle, error));
+    AUTO_FREE char *sandbox = api_path("/v1/sandboxes/%s", json_get_string(handle, "sandbox_id"));
+    run->sandbox = sandbox;
+
+    double before = run->most_memory = server_memory(run);
+    double up, down;
+    {
+        AUTO_TASK Task *sampler = task_start(sample_memory, run);
+        TRY(transfer(run, true, &up, error));
+        TRY(transfer(run, false, &down, error));
+    }
+    bench_report(bench, &(Figure){"upload", "MB/s", up, raw_up, GOAL_RATIO_AT_LEAST, 0.7});
+    bench_report(bench, &(Figure){"download", "MB/s", down, raw_down, GOAL_RATIO_AT_LEAST, 0.7});
+    bench_report(bench, &(Figure){"server_memory_growth", "MiB", run->most_memory - before, 0,
+                                  GOAL_VALUE_AT_MOST, 8});
+    return measure_stall(bench, run, error);
+}
+
+int bench_files(Bench *bench, Error *error) {
+    double raw_down, raw_up;
+    TRY(bench_raw_channel(bench, &raw_down, &raw_up, error));
+    Run run = {.size = (int64_t)bench_count(bench, 1000) * MEGABYTE};
+    /* A pool would refill during the transfer. */
+    TRY(bench_server_start(bench, (const char *[]){"AIRLOCK_POOL_SIZE=0", NULL}, &run.server,
+                           error));
+    run.client = client_new(run.server.url, run.server.key, NULL);
+    int result = measure(bench, &run, raw_down, raw_up, error);
+    client_free(run.client);
+    bench_server_stop(&run.server);
+    return result;
+}
