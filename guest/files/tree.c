@@ -129,8 +129,13 @@ static bool is_within(const char *path, const char *folder) {
     struct stat status;
     if (lstat(folder, &status) < 0 || !S_ISDIR(status.st_mode))
         return false;
-    AUTO_FREE char *parent = path_parent(path);
-    AUTO_FREE char *inner = realpath(parent, NULL);
+    AUTO_FREE char *inner = NULL;
+    AUTO_FREE char *ancestor = xstrdup(path);
+    while (!inner && !text_equal(ancestor, "/")) {
+        AUTO_FREE char *child = TAKE(ancestor);
+        ancestor = path_parent(child);
+        inner = realpath(ancestor, NULL);
+    }
     AUTO_FREE char *outer = realpath(folder, NULL);
     const char *rest = inner && outer ? text_after(inner, outer) : NULL;
     return rest && (!*rest || *rest == '/' || text_equal(outer, "/"));
@@ -142,10 +147,10 @@ int files_move(FileRequest *request) {
     struct stat status;
     if (lstat(source, &status) < 0)
         return path_failure(request->error, "move", source);
-    if (json_get_bool(request->fields, "parents"))
-        TRY(path_make_parents(request, request->path));
     if (is_within(request->path, source))
         return error_set(request->error, EINVAL, "cannot move %s into itself", source);
+    if (json_get_bool(request->fields, "parents"))
+        TRY(path_make_parents(request, request->path));
     if (rename(source, request->path) == 0)
         return 0;
     if (errno == EXDEV)

@@ -72,18 +72,33 @@ static int open_in_place(Upload *upload) {
     return upload->fd < 0 ? failure(upload) : 0;
 }
 
-static int open_draft(Upload *upload) {
-    FileRequest *request = upload->request;
-    upload->draft = draft_beside(upload->target, upload->existed ? DRAFT_REPLACEMENT : DRAFT_NEW);
-    int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
-    upload->fd = open(upload->draft, flags, 0600);
-    if (upload->fd < 0 && errno == ENOENT && json_get_bool(request->fields, "parents")) {
-        TRY(path_make_parents(request, upload->target));
-        upload->fd = open(upload->draft, flags, 0600);
+static int create(Upload *upload, const char *path, mode_t mode) {
+    int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC | (upload->appends ? O_APPEND : 0);
+    upload->fd = open(path, flags, mode);
+    if (upload->fd < 0 && errno == ENOENT && json_get_bool(upload->request->fields, "parents")) {
+        TRY(path_make_parents(upload->request, path));
+        upload->fd = open(path, flags, mode);
     }
-    if (upload->fd < 0)
-        return failure(upload);
-    int64_t size = json_get_integer(request->fields, "size_hint");
+    return upload->fd < 0 ? failure(upload) : 0;
+}
+
+/* There is no draft, as another append may be making the same file. */
+static int open_for_append(Upload *upload) {
+    const Account *account = &upload->request->account;
+    int result = upload->existed ? -EEXIST : create(upload, upload->target, 0644);
+    if (result == 0)
+        return fchown(upload->fd, account->uid, account->gid) < 0 ? failure(upload) : 0;
+    if (result != -EEXIST)
+        return result;
+    upload->existed = true;
+    TRY(open_in_place(upload));
+    return fstat(upload->fd, &upload->old) < 0 ? failure(upload) : 0;
+}
+
+static int open_draft(Upload *upload) {
+    upload->draft = draft_beside(upload->target, upload->existed ? DRAFT_REPLACEMENT : DRAFT_NEW);
+    TRY(create(upload, upload->draft, 0600));
+    int64_t size = json_get_integer(upload->request->fields, "size_hint");
     if (size >= (int64_t)MIB && fallocate(upload->fd, FALLOC_FL_KEEP_SIZE, 0, size) < 0 &&
         (errno == ENOSPC || errno == EFBIG || errno == EDQUOT))
         return failure(upload);
@@ -97,7 +112,7 @@ static int open_file(void *argument) {
         return open_in_place(upload);
     }
     TRY(find_target(upload));
-    return upload->appends && upload->existed ? open_in_place(upload) : open_draft(upload);
+    return upload->appends ? open_for_append(upload) : open_draft(upload);
 }
 
 /* Leaves some pending if a pipe or device has no room. */
@@ -134,11 +149,7 @@ static int publish_draft(Upload *upload) {
         fchown(upload->fd, request->account.uid, request->account.gid) < 0)
         return failure(upload);
     TRY(attributes_apply(request, upload->draft));
-    if (close(take_fd(&upload->fd)) < 0)
-        return failure(upload);
-    /* An append that found no file must not replace one that has been made since. */
-    unsigned flags = upload->appends ? RENAME_NOREPLACE : 0;
-    if (renameat2(AT_FDCWD, upload->draft, AT_FDCWD, upload->target, flags) < 0)
+    if (close(take_fd(&upload->fd)) < 0 || rename(upload->draft, upload->target) < 0)
         return failure(upload);
     return 0;
 }

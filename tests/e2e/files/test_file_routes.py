@@ -120,6 +120,16 @@ def test_append_happens_once_for_one_key(files):
     assert files.get("log").body == b"ab"
 
 
+def test_appends_that_race_to_make_a_file_all_count(files):
+    with start_upload(files, "log", 2, append="true") as slow:
+        slow.sendall(b"a")
+        wait_until(files.names, "the first append to begin")
+        files.put("log", b"b", append="true")
+        slow.sendall(b"a")
+        assert slow.recv(12) == b"HTTP/1.1 200"
+    assert (files.get("log").body, files.stat("log")["owner"]) == (b"baa", "user")
+
+
 def test_a_batch_is_checked_before_any_of_it_is_written(files):
     entries = [{"path": files.path(f"d/{n}"), "data_base64": "eA=="} for n in range(3)]
     bad = files.call("write_batch", entries=[*entries, {"path": "x"}], parents=True, expect=422)
@@ -171,7 +181,9 @@ def test_mkdir_remove_and_rename(files):
     files.call("mkdir", "a/b", parents=False, expect=409)
     files.put("kept/f", b"", parents="true")
     files.call("symlink", "a/b/link", target="../../kept")
-    files.call("rename", old_path=files.path("a"), new_path=files.path("a/b/c"), expect=400)
+    inside = files.path("a/new/c")
+    files.call("rename", old_path=files.path("a"), new_path=inside, parents=True, expect=400)
+    assert files.names("a") == ["a/b"]
     files.call("rename", old_path=files.path("a"), new_path=files.path("z"))
     files.call("remove", "z", expect=409)
     files.call("remove", "z", recursive=True)
