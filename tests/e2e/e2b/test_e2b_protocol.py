@@ -124,6 +124,38 @@ def test_a_bad_create_names_its_cause(api, fields, status, named):
     assert reply.json["code"] == status and named in reply.json["message"]
 
 
+def setting(**headers):
+    return [{"transform": {"headers": headers}}]
+
+
+def test_network_options_become_a_policy(api, guest):
+    def policy_after(options, status=204):
+        api.request("PUT", f"{guest.path}/network", options, expect=status)
+        return json.dumps(api.get(f"{guest.native_path}/network-policy"))
+
+    rules = {"*.a.test": setting(Key="wide"), "b.a.test": setting(key="narrow")}
+    text = policy_after({"denyOut": ["0.0.0.0/0"], "allowOut": ["b.a.test"], "rules": rules})
+    assert text.index('"allow", "host": "b.a.test"') < text.index('"deny", "host": "*"')
+    assert text.index('"header": "key"') < text.index('"header": "Key"')
+    assert "wide" not in text and "narrow" not in text
+    # E2B would keep the wildcard's header from b.a.test.
+    assert policy_after({"rules": rules | {"b.a.test": []}}, 501) == text
+    assert policy_after({"rules": {"a.test": setting(A="${e2b.identity.tokens.a}")}}, 501) == text
+    assert policy_after({"rules": {"a.test": setting(A="${e2b.secrets.none}")}}, 400) == text
+    assert '"deny", "host": "*"' in policy_after({"allow_internet_access": False})
+    assert '"host"' not in policy_after({})
+
+
+def test_a_page_of_another_origin_may_call(api, guest):
+    origin = {"Origin": "https://app.test", "Authorization": None}
+    asked = origin | {"Access-Control-Request-Headers": "authorization,x-access-token"}
+    for path in ("/v2/sandboxes", "/files", "/process.Process/Start", "/execute"):
+        allowed = api.request("OPTIONS", path, headers=asked, expect=204).headers
+        assert allowed["Access-Control-Allow-Headers"] == "authorization,x-access-token"
+    reply = guest.request("GET", "/files?path=/etc/passwd", headers=origin, expect=200)
+    assert reply.headers["Access-Control-Allow-Origin"] == "*"
+
+
 def test_list_filters(api, guest):
     def is_listed(query):
         items = api.request("GET", f"/v2/sandboxes?{query}", expect=200).json

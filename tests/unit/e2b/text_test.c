@@ -31,16 +31,6 @@ static void only_an_unfinished_character_is_held_back(UNUSED void **state) {
             cases[i].held);
 }
 
-static void times_are_read_in_any_zone(UNUSED void **state) {
-    int64_t at = 0;
-    assert_true(listing_parse_time("1970-01-02T00:00:01Z", &at));
-    assert_int_equal(at, 86401000);
-    assert_true(listing_parse_time("1970-01-02T02:30:01.123456789012+02:30", &at));
-    assert_int_equal(at, 86401123);
-    assert_false(listing_parse_time("1970-01-02T00:00:01", &at));
-    assert_false(listing_parse_time("1970-01-02T00:00:01Z and more", &at));
-}
-
 static void a_metadata_filter_is_decoded_twice(UNUSED void **state) {
     Error error;
     json_auto_t *pairs = NULL, *expected = json_pack("{s:s, s:s}", "a b", "%41+", "c", "");
@@ -72,7 +62,6 @@ static void tokens_outlive_a_restart_but_not_their_key(UNUSED void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_an_unfinished_character_is_held_back),
-        cmocka_unit_test(times_are_read_in_any_zone),
         cmocka_unit_test(a_metadata_filter_is_decoded_twice),
         cmocka_unit_test(tokens_outlive_a_restart_but_not_their_key),
     };

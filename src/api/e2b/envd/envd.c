@@ -120,6 +120,9 @@ static void reply_unreachable(Exchange *exchange, const GuestAddress *address,
 }
 
 void envd_serve(Exchange *exchange, const GuestAddress *named) {
+    if ((named->port == ENVD_PORT || named->port == INTERPRETER_PORT) &&
+        e2b_admit_browser(exchange))
+        return;
     GuestAddress address = *named;
     Error error = {0};
     int result;

@@ -1,15 +1,14 @@
 #include "api/e2b/rest/listing.h"
 
 #include "api/e2b/rest/view.h"
+#include "api/timestamp.h"
 #include "base/text.h"
 #include "control/e2b_sandbox.h"
 #include "control/e2b_token.h"
 #include "control/template.h"
 #include "http/url.h"
 
-#include <ctype.h>
 #include <string.h>
-#include <time.h>
 
 /* The first version of the route has no pages. */
 #define UNPAGED_MAX 10000
@@ -29,21 +28,6 @@ int listing_parse_metadata(const char *text, json_t **ret, Error *error) {
     }
     *ret = TAKE(pairs);
     return 0;
-}
-
-bool listing_parse_time(const char *text, int64_t *ret_unix_ms) {
-    struct tm time = {0}, zone = {0};
-    const char *at = strptime(text, "%Y-%m-%dT%H:%M:%S", &time);
-    if (!at)
-        return false;
-    int milliseconds = 0;
-    if (*at == '.')
-        for (int scale = 100; isdigit((unsigned char)*++at); scale /= 10)
-            milliseconds += (*at - '0') * scale;
-    if (!text_equal(strptime(at, "%z", &zone), ""))
-        return false;
-    *ret_unix_ms = (timegm(&time) - zone.tm_gmtoff) * 1000 + milliseconds;
-    return true;
 }
 
 /* Returns whether running sandboxes are wanted. */
@@ -73,7 +57,7 @@ static int read_search(RestCall *call, E2bSearch *search, Id *after, Error *erro
         return error_set(error, EINVAL, "order must be asc or desc");
 
     const char *since = exchange_query(call->exchange, "startedAfter");
-    if (since && !listing_parse_time(since, &search->ready_since))
+    if (since && !timestamp_parse(since, &search->ready_since))
         return error_set(error, EINVAL, "startedAfter must be a time in RFC 3339");
 
     const char *reference = exchange_query(call->exchange, "template");

@@ -5,5 +5,3 @@
 
 /* "k=v&k2=v2", whose keys and values clients encode twice, as an object. */
 int listing_parse_metadata(const char *text, json_t **ret, Error *error);
-/* RFC 3339. */
-bool listing_parse_time(const char *text, int64_t *ret_unix_ms);

@@ -43,11 +43,11 @@ static const struct Route {
 static const struct Area {
     const char *path, *feature;
 } areas[] = {
-    {"/sandboxes/:name/pause", "pausing sandboxes"},
-    {"/sandboxes/:name/resume", "pausing sandboxes"},
-    {"/sandboxes/:name/paused-retention", "pausing sandboxes"},
-    {"/sandboxes/:name/snapshots", "snapshots"},
-    {"/sandboxes/:name/fork", "forking sandboxes"},
+    {"/sandboxes/:sandbox/pause", "pausing sandboxes"},
+    {"/sandboxes/:sandbox/resume", "pausing sandboxes"},
+    {"/sandboxes/:sandbox/paused-retention", "pausing sandboxes"},
+    {"/sandboxes/:sandbox/snapshots", "snapshots"},
+    {"/sandboxes/:sandbox/fork", "forking sandboxes"},
     {"/snapshots", "snapshots"},
     {"/volumes", "volumes"},
     {"/volumecontent", "volumes"},
@@ -133,6 +133,12 @@ static int dispatch(Exchange *exchange, const struct Area *area, Error *error) {
         if (text_equal(match.rest, "") && text_equal(routes[i].method, method))
             return run_route(&call, &routes[i], match, error);
     }
+    if (strstr(area->path, ":sandbox")) {
+        Match match = match_path(area->path, path);
+        AUTO_FREE char *id = xstrndup(match.parameter, match.parameter_length);
+        AUTO_SANDBOX Sandbox *sandbox = NULL;
+        TRY(rest_find_sandbox(&call.caller, id, &sandbox, error));
+    }
     if (area->feature)
         return error_set(error, ENOSYS, "Airlock does not support %s yet", area->feature);
     return error_set(error, ENOSYS, "Airlock does not support %s %s", method, path);
@@ -143,7 +149,7 @@ bool rest_serve(Exchange *exchange) {
         if (!match_path(areas[i].path, exchange_path(exchange)).rest)
             continue;
         Error error = {0};
-        if (dispatch(exchange, &areas[i], &error) < 0)
+        if (!e2b_admit_browser(exchange) && dispatch(exchange, &areas[i], &error) < 0)
             e2b_reply_error(exchange, &error);
         return true;
     }
