@@ -58,12 +58,12 @@ int metrics_serve(UNUSED void *context, Stream *stream, UNUSED json_t *request, 
     struct statvfs disk;
     if (statvfs("/", &disk) < 0)
         return error_errno(error, "cannot measure the root file system");
-    json_int_t memory = memory_bytes(meminfo, "MemTotal:");
+    json_int_t memory = memory_bytes(meminfo, "MemTotal:"), block = (json_int_t)disk.f_frsize;
     return stream_send_packed(stream, error, "{s:i, s:I, s:I, s:I, s:I, s:I, s:I}", "cpu_count",
                               (int)sysconf(_SC_NPROCESSORS_ONLN), "cpu_busy_permille",
                               (json_int_t)permille, "memory_total", memory, "memory_used",
                               memory - memory_bytes(meminfo, "MemAvailable:"), "memory_cache",
                               memory_bytes(meminfo, "\nCached:"), "disk_total",
-                              (json_int_t)(disk.f_blocks * disk.f_frsize), "disk_used",
-                              (json_int_t)((disk.f_blocks - disk.f_bfree) * disk.f_frsize));
+                              (json_int_t)disk.f_blocks * block, "disk_used",
+                              ((json_int_t)disk.f_blocks - (json_int_t)disk.f_bfree) * block);
 }

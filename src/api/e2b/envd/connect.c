@@ -176,7 +176,8 @@ static int read_head(ConnectCall *call, const char *type, Error *error) {
     if (text && !text_to_integer(text, 0, TIMEOUT_MS_MAX, &timeout))
         return error_set(error, EINVAL, "Connect-Timeout-Ms must be a whole number");
     call->deadline = timeout ? deadline_in(timeout) : FOREVER;
-    if ((text = exchange_header(exchange, "Keepalive-Ping-Interval")))
+    text = exchange_header(exchange, "Keepalive-Ping-Interval");
+    if (text)
         text_to_integer(text, 1, KEEPALIVE_SECONDS, &keepalive);
     call->keepalive_ms = keepalive * 1000;
     return 0;

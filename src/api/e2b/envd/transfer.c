@@ -127,7 +127,9 @@ int transfer_serve(Exchange *exchange, const Sandbox *sandbox, Error *error) {
         result = download_serve(exchange, &target, error);
     else if (!text_equal(method, "POST"))
         result = error_set(error, ENOSYS, "/files takes GET and POST");
-    else if ((result = receive_files(exchange, &target, error)) < 0)
+    else
+        result = receive_files(exchange, &target, error);
+    if (result < 0)
         drain_body(exchange);
     if (result < 0 && text_equal(error->reason, "user"))
         return error_set(error, EKEYREJECTED, "%s", error->message);
