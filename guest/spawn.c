@@ -135,14 +135,6 @@ static int open_pipes(Launch *launch, bool with_input, Error *error) {
     return 0;
 }
 
-static int read_argv(Launch *launch, const json_t *argv, Error *error) {
-    size_t count = json_array_size(argv);
-    launch->argv = xcalloc(count + 1, sizeof *launch->argv);
-    for (size_t i = 0; i < count; i++)
-        launch->argv[i] = json_string_value(json_array_get(argv, i));
-    return launch->argv[0] ? 0 : error_set(error, EINVAL, "the command is empty");
-}
-
 static void read_environment(Launch *launch, json_t *environment) {
     launch->envp = xcalloc(json_object_size(environment) + 1, sizeof *launch->envp);
     size_t count = 0;
@@ -173,7 +165,9 @@ int spawn(json_t *request, Spawned *ret, Error *error) {
     const char *cwd = json_get_string(request, "cwd");
     launch.cwd_is_default = !cwd || cwd[0] == '\0';
     launch.terminal = json_get_integer(request, "columns") > 0;
-    TRY(read_argv(&launch, json_object_get(request, "argv"), error));
+    launch.argv = json_strings(json_object_get(request, "argv"));
+    if (!launch.argv || !launch.argv[0])
+        return error_set(error, EINVAL, "the command is empty");
     TRY(account_find(json_get_string(request, "user"), &launch.account, error));
     TRY(account_resolve_path(&launch.account, cwd, &launch.cwd, error));
     json_auto_t *environment =

@@ -178,3 +178,10 @@ int error_from_json(const json_t *object, Error *ret) {
     error_set_reason(ret, json_get_string(object, "reason"));
     return result;
 }
+
+const char **json_strings(const json_t *array) {
+    const char **strings = array ? xcalloc(json_array_size(array) + 1, sizeof *strings) : NULL;
+    for (size_t i = 0; strings && i < json_array_size(array); i++)
+        strings[i] = json_string_value(json_array_get(array, i));
+    return strings;
+}

@@ -39,3 +39,7 @@ int json_field_within(const char *parent, int code, Error *error);
 /* An Error as it is sent and stored. Reading trusts nothing, and returns the error's code. */
 json_t *error_to_json(const Error *error);
 int error_from_json(const json_t *object, Error *ret);
+
+/* An array's strings, borrowed and ending in NULL, in a list for the caller to free. NULL gives
+ * NULL. */
+const char **json_strings(const json_t *array);

@@ -2,6 +2,8 @@
 # Unpacks Debian's cloud kernel into out/, without installing it: the ELF kernel, a disk with every
 # module, and the few modules that the agent needs before it can read that disk.
 set -eu
+PATH=$PATH:/usr/sbin:/sbin
+umask 022
 
 package=linux-image-6.12-cloud-amd64
 boot_modules="virtio_mmio virtio_blk virtio_net virtio-rng crc32c-intel erofs overlay"

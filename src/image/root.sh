@@ -1,9 +1,11 @@
 #!/bin/sh
-# Makes out/root.erofs from Debian's packages. Each argument is a template's folder, applied in order.
+# Makes out/root.erofs from Debian's packages. Each argument is a folder in templates/, applied in order.
 set -eu
+PATH=$PATH:/usr/sbin:/sbin
+umask 022
 
-packages=$(for folder; do sed 's/#.*//' "$folder/packages.txt"; done | xargs | tr ' ' ,)
-hooks=$(for folder; do printf '(cd "%s" && sh ./customize.sh "%s") && ' "$folder" "\$1"; done)
+packages=$(for folder; do sed 's/#.*//' "templates/$folder/packages.txt"; done | xargs | tr ' ' ,)
+hooks=$(for folder; do printf '(cd "templates/%s" && sh ./customize.sh "%s") && ' "$folder" "\$1"; done)
 
 echo "[1/2] Installing Debian's packages"
 sh debian-sources.sh >sources.list

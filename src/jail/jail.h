@@ -29,6 +29,7 @@ typedef struct JailLimits {
 typedef struct JailSpec {
     const char *const *argv; /* argv[0] is a path inside the jail; or NULL, with `role` */
     const char *role;        /* a name that `airlock internal jail` knows, such as "gateway" */
+    const char *const *environment; /* NAME=VALUE, ending in NULL; ours is not passed on */
     const JailMount *mounts;
     size_t mount_count;
     const int *fds; /* become descriptors 3, 4, ... */
@@ -60,17 +61,20 @@ pid_t jail_pid(const Jail *jail);
 /* Waits for the exit. Gives 0 and a phrase such as "exited with status 1", "was killed by signal 9"
  * or "ran out of memory"; or -ETIMEDOUT or -ECANCELED. */
 int jail_wait(Jail *jail, Deadline deadline, const char **ret_how);
-/* A background jail gets the CPU only when others leave it. */
+/* A background jail gets a quarter of the usual share of the CPU. */
 void jail_set_background(Jail *jail, bool background);
 void jail_kill(Jail *jail);
 /* Kills the process, waits for it and removes its cgroup. Nobody may still be in jail_wait. */
 void jail_free(Jail *jail);
 DEFINE_CLEANUP(Jail, jail_free)
 
-/* The body of `airlock internal jail`. Returns only for a role, confined, with the role's name.
- * `prepare` runs first with that name, while the host's files are still there. */
-const char *jail_enter(void (*prepare)(const char *role));
+/* The body of `airlock internal jail ARGUMENT`. Returns only for a role, confined, with the role's
+ * name. `prepare` runs first with that name, while the host's files are still there. */
+const char *jail_enter(const char *argument, void (*prepare)(const char *role));
 
 /* The files that a dynamic program needs, itself included, as read-only mounts at their own paths.
  */
 int jail_program_mounts(const char *program, JailMount **ret, size_t *ret_count, Error *error);
+void jail_mounts_free(JailMount *mounts, size_t count);
+/* "cgroup v2", "cgroup v1", or NULL where only rlimits hold. After jail_init. */
+const char *jail_cgroup_kind(void);

@@ -17,7 +17,7 @@ typedef struct VmSpec {
     Shape shape;
     const char *folder; /* the VM's own, for sockets and the like; the caller removes it */
     const char *drives[GUEST_DRIVE_COUNT]; /* only the scratch disk is writable */
-    /* To boot: the guest runs in `memory`, a file that vm_spawn creates. */
+    /* To boot: the guest runs in `memory`, a file of holes that vm_spawn creates. */
     const char *kernel;
     const char *initramfs;
     /* To restore (kernel is NULL): `memory` is mapped privately, and both are read-only. */
@@ -28,6 +28,14 @@ typedef struct VmSpec {
     const char *cgroup;
 } VmSpec;
 
+/* Part of what a snapshot must match. Raise it when a driver's devices or settings change. */
+#define VM_MACHINE_VERSION 1
+
+/* Limits on each guest, per second. 0: none. */
+typedef struct VmRates {
+    int64_t disk_bytes, disk_operations, network_bytes;
+} VmRates;
+
 /* What probing found on this host. */
 typedef struct Vmm {
     const struct VmmDriver *driver;
@@ -37,6 +45,7 @@ typedef struct Vmm {
     char why[256];           /* why this one was chosen, for people */
     JailMount *mounts;       /* the program and all it loads */
     size_t mount_count;
+    VmRates rates;
 } Vmm;
 
 typedef struct VmmDriver {
@@ -65,7 +74,10 @@ struct Vm {
     Jail *jail;
     struct Console *console;
     Shape shape;
+    int64_t executed_ns; /* when the jail was complete and the VMM's own start began */
 };
+
+extern const VmmDriver qemu_driver, firecracker_driver;
 
 /* Chooses by AIRLOCK_DRIVER (auto, qemu, firecracker) and AIRLOCK_ACCELERATOR (auto, kvm,
  * emulation). What is asked for by name is never replaced by something else. */
