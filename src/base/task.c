@@ -79,11 +79,12 @@ static void stack_give_back(char *stack) {
 }
 
 /* Like swapcontext, which ASan intercepts only to warn and to wipe its record of the stack. */
-static void switch_context(ucontext_t *from, const ucontext_t *to) {
+static void switch_context(ucontext_t *from, ucontext_t *to) {
     volatile bool resumed = false;
     getcontext(from);
     if (!resumed) {
         resumed = true;
+        to->uc_sigmask = from->uc_sigmask; /* the mask belongs to the thread, not to a task */
         setcontext(to);
     }
 }

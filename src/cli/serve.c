@@ -6,25 +6,17 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/supervisor.h"
+#include "cli/until_signal.h"
 #include "control/control.h"
 #include "jail/confine.h"
 #include "jail/jail.h"
 #include "node/node.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <unistd.h>
-
-typedef struct RoleRun {
-    /* Serves until its task is cancelled. */
-    int (*serve)(const char *data_dir, Error *error);
-    const char *data_dir;
-    Error *error;
-    int result;
-} RoleRun;
 
 /* Held until the process ends. */
 static int lock_role(const char *data_dir, const char *role, Error *error) {
@@ -39,7 +31,7 @@ static int lock_role(const char *data_dir, const char *role, Error *error) {
     return 0;
 }
 
-static int serve_control(const char *data_dir, Error *error) {
+static int serve_control(void *data_dir, Error *error) {
     int result = control_start(data_dir, error);
     if (result == 0 && (result = api_start(data_dir, error)) == 0) {
         condition_wait(&(Condition){0}, FOREVER);
@@ -51,28 +43,9 @@ static int serve_control(const char *data_dir, Error *error) {
     return result;
 }
 
-static void on_stop_signal(UNUSED int signal, UNUSED short events, void *task) {
-    task_cancel(task);
-}
-
-static void run_role(void *argument) {
-    RoleRun *run = argument;
-    const int signals[] = {SIGTERM, SIGINT};
-    struct event *events[COUNT(signals)];
-    for (size_t i = 0; i < COUNT(signals); i++) {
-        events[i] = evsignal_new(loop_base(), signals[i], on_stop_signal, task_current());
-        event_add(events[i], NULL);
-    }
-    /* The supervisor passed them on blocked, so that an early one is not lost. */
-    sigset_t mask;
-    sigemptyset(&mask);
-    sigprocmask(SIG_SETMASK, &mask, NULL);
-    int result = run->serve(run->data_dir, run->error);
-    run->result = task_is_cancelled() ? 0 : result;
-    sigfillset(&mask);
-    sigprocmask(SIG_SETMASK, &mask, NULL);
-    for (size_t i = 0; i < COUNT(signals); i++)
-        event_free(events[i]);
+static int serve_node(void *data_dir, Error *error) {
+    int result = node_serve(data_dir, error);
+    return task_is_cancelled() ? 0 : result;
 }
 
 static int start_role(const char *role, const char *data_dir, Error *error) {
@@ -82,10 +55,7 @@ static int start_role(const char *role, const char *data_dir, Error *error) {
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     TRY(lock_role(data_dir, role, error));
     TRY(is_node ? jail_init(error) : confine_to_folder(data_dir, error));
-    RoleRun run = {
-        .serve = is_node ? node_serve : serve_control, .data_dir = data_dir, .error = error};
-    loop_run(run_role, &run);
-    return run.result;
+    return run_until_signal(is_node ? serve_node : serve_control, (void *)data_dir, error);
 }
 
 static int run_serve(Invocation *invocation, Error *error) {

@@ -40,6 +40,6 @@ const char *nodes_template_digest(const Template *template);
 /* Refuses at once a sandbox for which no node has room. */
 int nodes_place(const Shape *shape, Id *ret_node_id, Error *error);
 
-/* {"driver", "accelerator", "version", "memory_mib", "memory_free_mib", "sandboxes", "slots",
- *  "pooled", "slot_misses", "pool_misses", "ready"}, asked of the node now. */
+/* {"driver", "accelerator", "version", "memory_mib", "sandboxes", "slots",
+ *  "pooled", "warm", "slot_misses", "pool_misses", "ready"}, asked of the node now. */
 int nodes_describe(json_t **ret, Error *error);

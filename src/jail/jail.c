@@ -11,6 +11,7 @@
 #include "jail/users.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -174,6 +175,10 @@ int jail_start(const JailSpec *spec, Jail **ret, Error *error) {
 
 pid_t jail_pid(const Jail *jail) {
     return jail->pid;
+}
+
+bool jail_is_running(const Jail *jail) {
+    return poll(&(struct pollfd){.fd = jail->pidfd, .events = POLLIN}, 1, 0) == 0;
 }
 
 int jail_wait(Jail *jail, Deadline deadline, const char **ret_how) {

@@ -58,6 +58,7 @@ void jail_uid_release(uid_t uid);
 /* Returns once the process is confined, or with the reason why it could not be. */
 int jail_start(const JailSpec *spec, Jail **ret, Error *error);
 pid_t jail_pid(const Jail *jail);
+bool jail_is_running(const Jail *jail);
 /* Waits for the exit. Gives 0 and a phrase such as "exited with status 1", "was killed by signal 9"
  * or "ran out of memory"; or -ETIMEDOUT or -ECANCELED. */
 int jail_wait(Jail *jail, Deadline deadline, const char **ret_how);

@@ -43,9 +43,14 @@ static int attach(int source, const json_t *entry, uid_t uid, Error *error) {
                           (is_device ? 0 : MS_NODEV) |
                           (json_get_bool(entry, "writable") ? MS_NOEXEC : MS_RDONLY);
     int made = S_ISDIR(status.st_mode) ? mkdir(target, 0755) : mknod(target, S_IFREG | 0444, 0);
-    if ((made < 0 && errno != EEXIST) || mount(from, target, NULL, MS_BIND, NULL) < 0 ||
+    if ((made < 0 && errno != EEXIST) || mount(from, target, NULL, MS_BIND | MS_REC, NULL) < 0 ||
         mount(NULL, target, NULL, flags, NULL) < 0)
         return error_errno(error, "cannot mount %s", json_get_string(entry, "source"));
+    /* Mounts below a folder too. Before Linux 5.12, their owners' modes have to do. */
+    if (S_ISDIR(status.st_mode) && flags & MS_RDONLY)
+        mount_setattr(AT_FDCWD, target, AT_RECURSIVE,
+                      &(struct mount_attr){.attr_set = MOUNT_ATTR_RDONLY},
+                      sizeof(struct mount_attr));
     return 0;
 }
 

@@ -126,6 +126,10 @@ Mux *mux_new(int fd, const MuxOptions *options) {
     return mux;
 }
 
+bool mux_has_failed(const Mux *mux) {
+    return mux->failure.code != 0;
+}
+
 int mux_wait(Mux *mux, Error *error) {
     while (mux->failure.code == 0)
         if (condition_wait(&mux->changed, FOREVER) < 0)

@@ -38,6 +38,7 @@ Mux *mux_new(int fd, const MuxOptions *options);
 /* Waits until the connection has ended and returns why: -ENOTCONN, or -EPROTO if the peer broke the
  * protocol. */
 int mux_wait(Mux *mux, Error *error);
+bool mux_has_failed(const Mux *mux);
 /* Ends the connection. Every stream that is still open fails with `cause`. */
 void mux_fail(Mux *mux, const Error *cause);
 /* Ends the connection and waits for its handlers. Streams opened here must still be closed. */

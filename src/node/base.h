@@ -1,0 +1,23 @@
+/* Base snapshots: a template, booted once per shape and saved when it is ready to take commands. */
+#pragma once
+
+#include "node/slot.h"
+
+typedef struct Base {
+    const Template *template;
+    Image image;
+    Origin origin; /* for slot_prepare */
+    char key[65];  /* covers all that went into it */
+} Base;
+
+/* Builds the template's image and the snapshot, unless they exist and fit this host. */
+int base_open(const Host *host, const Template *template, const Shape *shape, Base **ret,
+              Error *error);
+/* The snapshot stays on disk. */
+void base_free(Base *base);
+DEFINE_CLEANUP(Base, base_free)
+
+/* Where the snapshot for a template and shape lies, for the caller to free. */
+char *base_folder(const Host *host, const Template *template, const Shape *shape);
+/* Boots a guest in the empty `folder`, and returns when its agent has answered. */
+int base_boot(const Host *host, const Base *base, const char *folder, Slot **ret, Error *error);

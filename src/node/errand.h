@@ -1,0 +1,14 @@
+/* What the node itself asks of a guest. This is the only place where it reads a guest's words, and
+ * it does so only before any user's code has run there. */
+#pragma once
+
+#include "node/slot.h"
+
+/* Fresh entropy, the time, and the name, user and environment. `sandbox_id` and `environment` may
+ * be NULL, for a guest that is nobody's yet. */
+int errand_identify(Slot *slot, const Template *template, const char *sandbox_id,
+                    json_t *environment, Error *error);
+
+/* Runs a shell script, with `input` (which may be NULL) as its standard input. Fails unless it
+ * exits with 0, quoting its last words. Cancelling kills it. */
+int errand_run(Slot *slot, const char *user, const char *script, const char *input, Error *error);

@@ -1,0 +1,24 @@
+/* What every guest of one node shares. */
+#pragma once
+
+#include "image/cache.h"
+#include "vmm/vmm.h"
+
+typedef struct Host {
+    char *folder; /* holds slots/ and snapshots/ */
+    Vmm vmm;
+    Image kernel;
+    json_t *platform; /* see snapshot_platform */
+    char *ca;         /* the certificate that guests trust, or NULL; set before any base is built */
+} Host;
+
+/* Chooses the driver, fetches the kernel if need be, and clears what a crash left in `folder`. */
+int host_open(const char *folder, Host *ret, Error *error);
+/* Also after a failed open. */
+void host_close(Host *host);
+
+int64_t host_memory_total_mib(void);
+/* Refuses a guest that the host's free memory or disk could not hold if it used all of its own. */
+int host_check_room(const Host *host, const Shape *shape, Error *error);
+/* On a thread, as a sandbox's disk may take a while. */
+void host_remove(const char *path);

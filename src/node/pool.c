@@ -1,0 +1,178 @@
+#include "node/pool.h"
+
+#include "base/log.h"
+#include "node/errand.h"
+
+#include <stdlib.h>
+
+#define RETRY_MS 2000
+
+typedef struct Spare {
+    Pool *pool;
+    Slot *slot;
+    Task *warming; /* a guest's first commands fill the emulator's translation cache */
+    bool is_warm;
+    STAILQ_ENTRY(Spare) link;
+} Spare;
+
+typedef struct Shelf {
+    STAILQ_HEAD(, Spare) spares;
+    size_t count, wanted;
+    int64_t misses;
+} Shelf;
+
+struct Pool {
+    const Host *host;
+    const Base *base;
+    Shelf slots, guests;
+    int claims; /* under way; refilling waits for them */
+    Task *refiller;
+    Condition changed;
+};
+
+static void spare_free(Spare *spare) {
+    task_stop(spare->warming);
+    slot_free(spare->slot);
+    free(spare);
+}
+DEFINE_CLEANUP(Spare, spare_free)
+#define AUTO_SPARE CLEANUP(spare_free_at)
+
+static void shelve(Shelf *shelf, Spare *spare) {
+    STAILQ_INSERT_TAIL(&shelf->spares, spare, link);
+    shelf->count++;
+}
+
+/* The oldest that is still alive, or NULL. */
+static Spare *take(Shelf *shelf) {
+    for (Spare *spare; (spare = STAILQ_FIRST(&shelf->spares)); spare_free(spare)) {
+        STAILQ_REMOVE_HEAD(&shelf->spares, link);
+        shelf->count--;
+        if (slot_is_alive(spare->slot))
+            return spare;
+    }
+    return NULL;
+}
+
+static int prepare(Pool *pool, Spare **ret, Error *error) {
+    AUTO_SPARE Spare *spare = NEW(Spare);
+    spare->pool = pool;
+    TRY(slot_prepare(pool->host, &pool->base->origin, &spare->slot, error));
+    *ret = TAKE(spare);
+    return 0;
+}
+
+static void warm_up(void *argument) {
+    Spare *spare = argument;
+    const Template *template = spare->pool->base->template;
+    errand_run(spare->slot, template->user, template->warm_up, NULL, NULL);
+    spare->is_warm = true;
+    condition_wake(&spare->pool->changed);
+}
+
+static bool is_warming(const Pool *pool) {
+    const Spare *spare;
+    STAILQ_FOREACH(spare, &pool->guests.spares, link) {
+        if (!spare->is_warm)
+            return true;
+    }
+    return false;
+}
+
+static int add_guest(Pool *pool, Error *error) {
+    AUTO_SPARE Spare *spare = take(&pool->slots);
+    if (!spare)
+        TRY(prepare(pool, &spare, error));
+    jail_set_background(spare->slot->vm->jail, true);
+    TRY(slot_start(spare->slot, error));
+    TRY(errand_identify(spare->slot, pool->base->template, NULL, NULL, error));
+    spare->warming = task_start(warm_up, spare);
+    shelve(&pool->guests, TAKE(spare));
+    return 0;
+}
+
+static int refill_one(Pool *pool, Error *error) {
+    bool is_quiet = pool->claims == 0;
+    if (is_quiet && pool->guests.count < pool->guests.wanted && !is_warming(pool))
+        return add_guest(pool, error);
+    if (!is_quiet || pool->slots.count >= pool->slots.wanted)
+        return condition_wait(&pool->changed, FOREVER);
+    Spare *spare;
+    TRY(prepare(pool, &spare, error));
+    shelve(&pool->slots, spare);
+    return 0;
+}
+
+static void keep_refilling(void *argument) {
+    Pool *pool = argument;
+    while (!task_is_cancelled()) {
+        Error error = {0};
+        if (refill_one(pool, &error) < 0 && !task_is_cancelled()) {
+            log_warning("cannot prepare a guest of \"%s\": %s", pool->base->template->name,
+                        error.message);
+            task_sleep(RETRY_MS);
+        }
+    }
+}
+
+Pool *pool_new(const Host *host, const Base *base, size_t slots, size_t guests) {
+    Pool *pool = NEW(Pool);
+    *pool = (Pool){.host = host, .base = base, .slots.wanted = slots, .guests.wanted = guests};
+    STAILQ_INIT(&pool->slots.spares);
+    STAILQ_INIT(&pool->guests.spares);
+    pool->refiller = task_start(keep_refilling, pool);
+    return pool;
+}
+
+void pool_free(Pool *pool) {
+    if (!pool)
+        return;
+    task_stop(pool->refiller);
+    for (Spare *spare; (spare = take(&pool->guests)) || (spare = take(&pool->slots));)
+        spare_free(spare);
+    free(pool);
+}
+
+static int claim(Pool *pool, const char *sandbox_id, json_t *environment, Slot **ret,
+                 Error *error) {
+    const Template *template = pool->base->template;
+    AUTO_SPARE Spare *spare = take(&pool->guests);
+    if (spare) {
+        jail_set_background(spare->slot->vm->jail, false);
+    } else {
+        pool->guests.misses += pool->guests.wanted > 0;
+        spare = take(&pool->slots);
+        pool->slots.misses += !spare;
+        if (!spare)
+            TRY(prepare(pool, &spare, error));
+        TRY(slot_start(spare->slot, error));
+    }
+    /* The identity goes first: ending a warm-up keeps the agent busy for a while. */
+    TRY(errand_identify(spare->slot, template, sandbox_id, environment, error));
+    task_stop(TAKE(spare->warming));
+    const char *resume = template_file(template, "resume.sh");
+    int result = resume ? errand_run(spare->slot, "root", resume, NULL, error) : 0;
+    if (result < 0)
+        return error_wrap(error, result, "the template's resume script");
+    *ret = TAKE(spare->slot);
+    return 0;
+}
+
+int pool_claim(Pool *pool, const char *sandbox_id, json_t *environment, Slot **ret, Error *error) {
+    pool->claims++;
+    int result = claim(pool, sandbox_id, environment, ret, error);
+    pool->claims--;
+    condition_wake(&pool->changed);
+    return result;
+}
+
+void pool_add_counts(const Pool *pool, PoolCounts *counts) {
+    const Spare *spare;
+    STAILQ_FOREACH(spare, &pool->guests.spares, link) {
+        counts->warm_guests += spare->is_warm;
+    }
+    counts->slots += (int64_t)pool->slots.count;
+    counts->guests += (int64_t)pool->guests.count;
+    counts->slot_misses += pool->slots.misses;
+    counts->pool_misses += pool->guests.misses;
+}
