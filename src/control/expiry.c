@@ -7,7 +7,7 @@
 
 #define SWEEP_MAX_MS 60000
 #define LEASE_RENEWAL_MS (LEASE_MS / 3)
-#define LEASE_GRACE_MS 1000
+#define LEASE_GRACE_MS 3000
 #define LIFETIME_MAX_MS (3650 * 24 * 3600 * 1000LL)
 
 static Task *sweeper;

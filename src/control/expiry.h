@@ -13,6 +13,6 @@ void expiry_notice(int64_t unix_ms);
 /* The sandbox is deleted `lifetime_ms` from now, whatever was set before. */
 int sandbox_set_lifetime(const Sandbox *sandbox, int64_t lifetime_ms, int64_t *ret_expires_at,
                          Error *error);
-/* Keeps a leased sandbox alive until the calling task is cancelled or the sandbox ends. It goes a
- * second after its last holder, or 15 s after it is ready if none comes. */
+/* Keeps a leased sandbox alive until the calling task is cancelled or the sandbox ends. It goes
+ * 3 s after its last holder, or 15 s after it is ready if none comes. */
 int sandbox_hold(const Sandbox *sandbox, Error *error);

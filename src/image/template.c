@@ -11,7 +11,7 @@ const Template templates[] = {
         .description = "The default template with a running Jupyter kernel, pandas and matplotlib",
         .folder = "code-interpreter",
         .shape = {.vcpu = 1, .memory_mib = 1024, .disk_mib = 4096},
-        .user = "user",
+        .user = "root",
         .warm_up = "true",
     },
     {
@@ -20,7 +20,7 @@ const Template templates[] = {
         .description = "Debian 12 with bash, Python, pip, git, curl and sudo",
         .folder = "default",
         .shape = {.vcpu = 1, .memory_mib = 512, .disk_mib = 4096},
-        .user = "user",
+        .user = "root",
         .warm_up = "python3 -c 'print(1)'",
     },
 };

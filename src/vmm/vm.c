@@ -128,7 +128,9 @@ int vm_wait(Vm *vm, Deadline deadline, Error *cause) {
 }
 
 static int explained(Vm *vm, int result, Error *error) {
-    if (result >= 0 || !vm->jail || vm_wait(vm, deadline_in(EXIT_NOTICE_MS), error) < 0)
+    /* A VMM that said why it refused, and then exited, has told us more than its console will. */
+    bool is_told = result < 0 && error && text_equal(error->reason, "vmm_refusal");
+    if (result >= 0 || is_told || !vm->jail || vm_wait(vm, deadline_in(EXIT_NOTICE_MS), error) < 0)
         return result;
     return -EHOSTDOWN;
 }
