@@ -1,14 +1,12 @@
 #include "api/native/attach.h"
 
 #include "api/native/access.h"
+#include "api/native/attach_frame.h"
 #include "api/native/command_spec.h"
 #include "api/native/process_stream.h"
 #include "api/native/processes.h"
-#include "base/encoding.h"
 #include "base/text.h"
 #include "control/session_input.h"
-
-#include <string.h>
 
 #define FIRST_FRAME_MS 10000
 
@@ -26,40 +24,35 @@ static ProcessSelector process_of(const Attach *attach) {
     return (ProcessSelector){.id = attach->call->session->process_id.text};
 }
 
-static int on_input(Attach *attach, const json_t *frame, Error *error) {
-    const char *text = NULL;
+static int on_input(Attach *attach, const AttachFrame *frame, Error *error) {
     int64_t offset = INPUT_AT_END;
-    TRY(json_field_require(frame, "data_base64", error));
-    TRY(json_field_string(frame, "data_base64", WEBSOCKET_MESSAGE_MAX, &text, error));
-    TRY(json_field_integer(frame, "offset", 0, EVENT_ID_BASE, &offset, error));
-    size_t length = 0;
-    AUTO_FREE void *bytes = base64_decode(text, strlen(text), &length);
-    if (!bytes)
-        return error_field(error, EINVAL, "data_base64", "data_base64 is not base64");
-    return session_input_write(attach->input, offset, bytes, length, error);
+    TRY(json_field_integer(frame->fields, "offset", 0, EVENT_ID_BASE, &offset, error));
+    if (!frame->data)
+        return error_field(error, EINVAL, "data_base64", "data_base64 must be a base64 string");
+    return session_input_write(attach->input, offset, frame->data, frame->data_length, error);
 }
 
-static int on_close_stdin(Attach *attach, UNUSED const json_t *frame, Error *error) {
+static int on_close_stdin(Attach *attach, UNUSED const AttachFrame *frame, Error *error) {
     return session_input_finish(attach->input, error);
 }
 
-static int on_signal(Attach *attach, const json_t *frame, Error *error) {
+static int on_signal(Attach *attach, const AttachFrame *frame, Error *error) {
     int signal = 0;
-    TRY(signal_read(frame, &signal, error));
+    TRY(signal_read(frame->fields, &signal, error));
     ProcessSelector process = process_of(attach);
     return process_signal(attach->call->sandbox, &process, signal, error);
 }
 
-static int on_resize(Attach *attach, const json_t *frame, Error *error) {
+static int on_resize(Attach *attach, const AttachFrame *frame, Error *error) {
     int columns = 0, rows = 0;
-    TRY(terminal_size_read(frame, &columns, &rows, error));
+    TRY(terminal_size_read(frame->fields, &columns, &rows, error));
     ProcessSelector process = process_of(attach);
     return process_resize(attach->call->sandbox, &process, columns, rows, error);
 }
 
 static const struct {
     const char *type;
-    int (*handle)(Attach *attach, const json_t *frame, Error *error);
+    int (*handle)(Attach *attach, const AttachFrame *frame, Error *error);
     const char *answer;
 } frame_kinds[] = {
     {"input", on_input, "input_accepted"},     {"close_stdin", on_close_stdin, "control_accepted"},
@@ -67,10 +60,10 @@ static const struct {
     {"heartbeat", NULL, "control_accepted"},   {"attach", NULL, NULL},
 };
 
-static int handle_frame(Attach *attach, const json_t *frame, Error *error) {
-    const char *type = json_get_string(frame, "type");
+static int handle_frame(Attach *attach, const AttachFrame *frame, Error *error) {
+    const char *type = frame->type;
     int64_t seq = 0;
-    TRY(json_field_integer(frame, "seq", 0, INT64_MAX, &seq, error));
+    TRY(json_field_integer(frame->fields, "seq", 0, INT64_MAX, &seq, error));
     for (size_t i = 0; i < COUNT(frame_kinds); i++) {
         if (!text_equal(frame_kinds[i].type, type))
             continue;
@@ -85,13 +78,13 @@ static int handle_frame(Attach *attach, const json_t *frame, Error *error) {
 }
 
 /* 1 with a frame, or 0 when the socket has ended. -EINVAL for a message that is no frame. */
-static int receive_frame(WebSocket *socket, json_t **ret, Error *error) {
+static int receive_frame(WebSocket *socket, AttachFrame *frame, Error *error) {
     WebSocketMessage message;
     if (websocket_receive(socket, &message, error) <= 0)
         return 0;
     if (!message.is_text)
         return error_set(error, EINVAL, "frames must be JSON text, not binary");
-    TRY(json_parse(message.bytes, message.length, ret, error));
+    TRY(attach_frame_parse(message.bytes, message.length, frame, error));
     return 1;
 }
 
@@ -100,13 +93,13 @@ static void receive_frames(void *argument) {
     Attach *attach = argument;
     for (;;) {
         Error error;
-        json_auto_t *frame = NULL;
+        AUTO_ATTACH_FRAME frame = {0};
         int result = receive_frame(attach->outlet.socket, &frame, &error);
-        if (result == 0 || text_equal(json_get_string(frame, "type"), "close"))
+        if (result == 0 || text_equal(frame.type, "close"))
             break;
         if (result > 0)
-            result = handle_frame(attach, frame, &error);
-        json_t *seq = json_object_get(frame, "seq");
+            result = handle_frame(attach, &frame, &error);
+        json_t *seq = json_object_get(frame.fields, "seq");
         if (task_is_cancelled() ||
             (result < 0 &&
              outlet_send_error(&attach->outlet, &error, json_is_integer(seq) ? seq : NULL) < 0))
@@ -125,10 +118,10 @@ static void cancel_after_first_frame_deadline(void *task) {
 
 static int authenticate_by_frame(Attach *attach, Error *error) {
     AUTO_TASK Task *timer = task_start(cancel_after_first_frame_deadline, task_current());
-    json_auto_t *frame = NULL;
+    AUTO_ATTACH_FRAME frame = {0};
     TRY(receive_frame(attach->outlet.socket, &frame, error));
-    const char *token = json_get_string(frame, "token");
-    if (!token || !text_equal(json_get_string(frame, "type"), "attach"))
+    const char *token = json_get_string(frame.fields, "token");
+    if (!token || !text_equal(frame.type, "attach"))
         return error_set(error, EKEYREJECTED, "the first frame must be an attach with a token");
     return access_check_session(attach->call, token, error);
 }

@@ -1,6 +1,6 @@
 #include "cli/program/relay.h"
 
-#include "base/encoding.h"
+#include "api/native/attach_frame.h"
 #include "base/offload.h"
 #include "base/text.h"
 #include "cli/program/terminal.h"
@@ -40,10 +40,9 @@ static int write_all(void *argument) {
     return 0;
 }
 
-static int write_output(Relay *relay, int fd, const json_t *frame, Error *error) {
-    const char *text = json_get_string(frame, "data_base64");
-    size_t length = 0;
-    AUTO_FREE char *bytes = text ? base64_decode(text, strlen(text), &length) : NULL;
+static int write_output(Relay *relay, int fd, const AttachFrame *frame, Error *error) {
+    const char *bytes = frame->data;
+    size_t length = frame->data_length;
     if (!bytes)
         return error_set(error, EPROTO, "the server sent malformed output");
     struct evbuffer *gathered = relay->gathered[fd == STDERR_FILENO];
@@ -79,32 +78,33 @@ static int note_error(Relay *relay, const json_t *frame, Error *error) {
     return error_set(error, EIO, "cannot send the input: %s", relay->complaint.message);
 }
 
-static int handle_frame(Relay *relay, const json_t *frame, Error *error) {
-    const char *type = json_get_string(frame, "type");
-    if (json_get_integer(frame, "id") > 0)
-        relay->last_event_id = json_get_integer(frame, "id");
+static int handle_frame(Relay *relay, const AttachFrame *frame, Error *error) {
+    const char *type = frame->type;
+    const json_t *fields = frame->fields;
+    if (json_get_integer(fields, "id") > 0)
+        relay->last_event_id = json_get_integer(fields, "id");
     if (text_equal(type, "stdout"))
         return write_output(relay, STDOUT_FILENO, frame, error);
     if (text_equal(type, "stderr"))
         return write_output(relay, STDERR_FILENO, frame, error);
     if (text_equal(type, "error"))
-        return note_error(relay, frame, error);
-    if (text_equal(type, "closed") && text_equal(json_get_string(frame, "reason"), "error"))
+        return note_error(relay, fields, error);
+    if (text_equal(type, "closed") && text_equal(json_get_string(fields, "reason"), "error"))
         return error_negative(error_copy(error, &relay->complaint));
     if (text_equal(type, "closed"))
         return error_set(error, EIO, "the server ended the session");
 
     if (text_equal(type, "input_accepted")) {
-        relay_input_acknowledged(relay, json_get_integer(frame, "seq"));
+        relay_input_acknowledged(relay, json_get_integer(fields, "seq"));
     } else if (text_equal(type, "resync_required")) {
         relay->truncated = true;
     } else if (text_equal(type, "process_started")) {
         relay->started = true;
-        relay->process_id = id_from(json_get_string(frame, "process_id"));
+        relay->process_id = id_from(json_get_string(fields, "process_id"));
     } else if (text_equal(type, "process_exited")) {
         relay->exited = true;
-        relay->exit_code = (int)(json_get_integer(frame, "exit_code") & 0xff);
-        TEXT_COPY(relay->status, json_get_string(frame, "status"));
+        relay->exit_code = (int)(json_get_integer(fields, "exit_code") & 0xff);
+        TEXT_COPY(relay->status, json_get_string(fields, "status"));
     }
     return 0;
 }
@@ -158,11 +158,11 @@ static int receive_frames(Relay *relay, Deadline *patience, Error *error) {
         if (result <= 0)
             return result < 0 ? connection_lost(error)
                               : error_set(error, EIO, "another client took the session over");
-        json_auto_t *frame = NULL;
-        TRY(json_parse(message.bytes, message.length, &frame, error));
-        TRY(handle_frame(relay, frame, error));
+        AUTO_ATTACH_FRAME frame = {0};
+        TRY(attach_frame_parse(message.bytes, message.length, &frame, error));
+        TRY(handle_frame(relay, &frame, error));
         condition_wake(&relay->changed);
-        if (!input && text_equal(json_get_string(frame, "type"), "process_started"))
+        if (!input && text_equal(frame.type, "process_started"))
             input = task_start(relay_input, relay);
     }
     return 0;
