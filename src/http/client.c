@@ -64,7 +64,8 @@ int http_dial(const HttpDial *dial, Deadline deadline, Exchange **ret, Error *er
     HttpHead head = {.method = dial->method ? dial->method : "GET",
                      .target = target,
                      .authority = authority,
-                     .content_length = HTTP_LENGTH_UNKNOWN,
+                     .content_length =
+                         dial->body_length > 0 ? dial->body_length : HTTP_LENGTH_UNKNOWN,
                      .has_body = dial->has_body,
                      .upgrade = dial->upgrade,
                      .fields = dial->fields ? *dial->fields : (HttpFields){0}};

@@ -10,6 +10,7 @@ typedef struct HttpDial {
     const HttpFields *fields; /* may be NULL */
     const char *upgrade;      /* may be NULL */
     bool has_body;            /* to be written and finished by the caller */
+    int64_t body_length;      /* 0 if unknown */
     const char *ca_file;      /* trusted besides the system's authorities; may be NULL */
 } HttpDial;
 

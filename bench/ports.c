@@ -1,0 +1,167 @@
+/* Traffic to a server in the guest, beside the raw channel. --count is each transfer's size in MB.
+ */
+#include "api/ingress/proxy.h"
+#include "bench/bench.h"
+#include "cli/client/client.h"
+#include "http/client.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#define MEGABYTE 1000000
+#define BLOCK (128 * KIB)
+#define MEMORY_SAMPLE_MS 250
+#define REQUEST_SAMPLES 200
+
+/* It shares the guest's CPU with the agent, so it sends and discards without copying. A request
+ * for /UP/DOWN has a body of UP bytes, and gets one of DOWN. */
+static const char guest_server[] =
+    "import os, socket\n"
+    "listener = socket.create_server(('127.0.0.1', 8000))\n"
+    "if os.fork(): os._exit(0)\n"
+    "os.setsid(); os.close(1); os.close(2)\n"
+    "block = bytearray(1 << 20); source = os.memfd_create('source'); os.write(source, block)\n"
+    "def serve(peer):\n"
+    "    while first := peer.recv(4096):\n"
+    "        head, _, early = first.partition(b'\\r\\n\\r\\n')\n"
+    "        up, down = map(int, head.split()[1].split(b'/')[1:])\n"
+    "        up -= len(early)\n"
+    "        while up > 0: up -= peer.recv_into(block, 0, socket.MSG_TRUNC) or up\n"
+    "        peer.sendall(b'HTTP/1.1 200 OK\\r\\nContent-Length: %d\\r\\n\\r\\n' % down)\n"
+    "        while down: down -= os.sendfile(peer.fileno(), source, 0, min(down, len(block)))\n"
+    "import _thread\n"
+    "while True: _thread.start_new_thread(serve, listener.accept()[:1])\n";
+
+typedef struct Run {
+    BenchServer server;
+    Client *client;
+    HttpFields credentials;
+    const char *port; /* its route */
+    double most_memory;
+} Run;
+
+typedef struct Transfer {
+    const char *name;
+    bool is_tunnel;
+    int64_t up, down;
+} Transfer;
+
+static double resident_mib(const BenchServer *server) {
+    return process_private_mib(server->control) + process_private_mib(server->node);
+}
+
+static void track_memory(void *argument) {
+    Run *run = argument;
+    for (double now; task_sleep(MEMORY_SAMPLE_MS) == 0;)
+        if ((now = resident_mib(&run->server)) > run->most_memory)
+            run->most_memory = now;
+}
+
+static int begin(Run *run, const Transfer *transfer, Exchange **ret, Error *error) {
+    char target[64];
+    snprintf(target, sizeof(target), "/%" PRId64 "/%" PRId64, transfer->up, transfer->down);
+    AUTO_FREE char *url =
+        xasprintf("%s%s/%s%s", run->server.url, run->port, transfer->is_tunnel ? "tunnel" : "proxy",
+                  transfer->is_tunnel ? "" : target);
+    HttpDial dial = {.url = url, .fields = &run->credentials};
+    if (!transfer->is_tunnel) {
+        dial.method = transfer->up > 0 ? "PUT" : "GET";
+        dial.has_body = transfer->up > 0;
+        dial.body_length = transfer->up;
+        return http_dial(&dial, FOREVER, ret, error);
+    }
+    dial.upgrade = TUNNEL_PROTOCOL;
+    TRY(http_dial_upgrade(&dial, FOREVER, ret, error));
+    AUTO_FREE char *head = xasprintf("GET %s\r\n\r\n", target);
+    return exchange_write(*ret, head, strlen(head), error);
+}
+
+static int time_transfer(Run *run, const Transfer *transfer, double *ret_rate, Error *error) {
+    static const char block[BLOCK];
+    int64_t start = clock_monotonic_ns(), received = 0;
+    AUTO_EXCHANGE Exchange *exchange = NULL;
+    TRY(begin(run, transfer, &exchange, error));
+    for (int64_t left = transfer->up; left > 0; left -= (int64_t)BLOCK)
+        TRY(exchange_write(exchange, block, left < (int64_t)BLOCK ? (size_t)left : BLOCK, error));
+    exchange_finish(exchange);
+    const uint8_t *bytes;
+    ssize_t length;
+    while ((length = exchange_read(exchange, &bytes, error)) > 0)
+        received += length;
+    TRY((int)length);
+    if (exchange_head(exchange)->status > 200 || received < transfer->down)
+        return error_set(error, EIO, "%s did not arrive whole", transfer->name);
+    double seconds = (double)(clock_monotonic_ns() - start) / 1e9;
+    *ret_rate = (double)(transfer->up + transfer->down) / MEGABYTE / seconds;
+    return 0;
+}
+
+static int measure_requests(Bench *bench, Run *run, Error *error) {
+    AUTO_FREE char *route = xasprintf("%s/proxy/0/0", run->port);
+    double samples[REQUEST_SAMPLES];
+    for (size_t i = 0; i < COUNT(samples); i++) {
+        int64_t start = clock_monotonic_ns();
+        TRY(client_call(run->client, "GET", route, NULL, NULL, error));
+        samples[i] = (double)(clock_monotonic_ns() - start) / 1e6;
+    }
+    bench_report(bench, &(Figure){"request_p50", "ms", percentile(samples, COUNT(samples), 50), 0,
+                                  GOAL_NONE, 0});
+    return 0;
+}
+
+static int start_guest_server(Run *run, char **ret_port_route, Error *error) {
+    json_auto_t *spec = json_pack("{s:s}", "template", "default");
+    json_auto_t *command = json_pack("{s:[s, s, s]}", "command", "python3", "-c", guest_server);
+    json_auto_t *handle = NULL, *outcome = NULL;
+    TRY(client_call(run->client, "POST", "/v1/sandboxes", spec, &handle, error));
+    const char *id = json_get_string(handle, "sandbox_id");
+    AUTO_FREE char *exec = api_path("/v1/sandboxes/%s/exec", id);
+    TRY(client_call(run->client, "POST", exec, command, &outcome, error));
+    if (json_get_integer(outcome, "exit_code") != 0)
+        return error_set(error, EIO, "the guest's server failed: %s",
+                         json_get_string(outcome, "stderr"));
+    *ret_port_route = api_path("/v1/sandboxes/%s/ports/8000", id);
+    return 0;
+}
+
+static int measure(Bench *bench, Run *run, double raw_down, double raw_up, Error *error) {
+    AUTO_FREE char *port = NULL;
+    TRY(start_guest_server(run, &port, error));
+    run->port = port;
+    TRY(measure_requests(bench, run, error));
+
+    int64_t size = (int64_t)bench_count(bench, 500) * MEGABYTE;
+    const Transfer transfers[] = {{"http_download", false, 0, size},
+                                  {"http_upload", false, size, 0},
+                                  {"tcp_download", true, 0, size},
+                                  {"tcp_upload", true, size, 0}};
+    double before = run->most_memory = resident_mib(&run->server);
+    AUTO_TASK Task *tracker = task_start(track_memory, run);
+    for (size_t i = 0; i < COUNT(transfers); i++) {
+        double rate;
+        TRY(time_transfer(run, &transfers[i], &rate, error));
+        bench_report(bench,
+                     &(Figure){transfers[i].name, "MB/s", rate, transfers[i].up ? raw_up : raw_down,
+                               GOAL_RATIO_AT_LEAST, 0.7});
+    }
+    bench_report(bench, &(Figure){"server_memory_growth", "MiB", run->most_memory - before, 0,
+                                  GOAL_VALUE_AT_MOST, 8});
+    return 0;
+}
+
+int bench_ports(Bench *bench, Error *error) {
+    double raw_down, raw_up;
+    TRY(bench_raw_channel(bench, &raw_down, &raw_up, error));
+    Run run = {0};
+    /* A pool would refill during the transfers. */
+    TRY(bench_server_start(bench, (const char *[]){"AIRLOCK_POOL_SIZE=0", NULL}, &run.server,
+                           error));
+    AUTO_CLIENT Client *client = run.client = client_new(run.server.url, run.server.key, NULL);
+    AUTO_FREE char *bearer = xasprintf("Bearer %s", run.server.key);
+    http_fields_add(&run.credentials, "Authorization", bearer);
+    int result = measure(bench, &run, raw_down, raw_up, error);
+    http_fields_clear(&run.credentials);
+    bench_server_stop(&run.server);
+    return result;
+}
