@@ -6,7 +6,7 @@
 typedef struct Writer {
     struct evbuffer *output;
     size_t used;
-    char bytes[2 * KIB];
+    char bytes[KIB];
 } Writer;
 
 static void spill(Writer *writer) {
@@ -66,9 +66,7 @@ static void put_start(Writer *writer, const HttpHead *head) {
 }
 
 void http1_write_head(struct evbuffer *output, const HttpHead *head, const Http1Framing *framing) {
-    Writer writer;
-    writer.output = output;
-    writer.used = 0;
+    Writer writer = {.output = output};
     put_start(&writer, head);
     put_fields(&writer, &head->fields);
     if (framing->is_chunked) {

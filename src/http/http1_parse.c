@@ -90,14 +90,26 @@ static void terminate_pieces(HttpHead *head) {
     }
 }
 
+/* curl sends UTF-8 in a query as it is, and servers take it, but llhttp does not. Returns the
+ * length of the line. */
+static size_t mask_first_line(char *text) {
+    size_t length = 0;
+    for (; text[length] != '\r'; length++)
+        if ((unsigned char)text[length] >= 0x80)
+            text[length] = 'x';
+    return length;
+}
+
 /* Takes `length` bytes of lines from the input, and keeps them in the head. */
 static int parse_lines(llhttp_t *parser, struct evbuffer *input, size_t length, Error *error) {
     Parse *parse = parser->data;
-    char *text =
-        http_fields_keep(&parse->head->fields, (char *)evbuffer_pullup(input, length), length);
-    evbuffer_drain(input, length);
+    const char *original = (const char *)evbuffer_pullup(input, length);
+    char *text = http_fields_keep(&parse->head->fields, original, length);
     TRY(check_lines(text, length, error));
+    size_t masked = parser->type == HTTP_REQUEST ? mask_first_line(text) : 0;
     llhttp_errno_t result = llhttp_execute(parser, text, length);
+    memcpy(text, original, masked);
+    evbuffer_drain(input, length);
     if (parse->has_too_many)
         return error_set(error, EMSGSIZE, "the header has more than %zu fields", parse->fields_max);
     if (result != HPE_PAUSED || llhttp_get_error_pos(parser) != text + length) {

@@ -36,6 +36,7 @@ struct HttpServer {
     TAILQ_HEAD(, Client) clients; /* by their last request, oldest first */
     size_t client_count;
     LIST_HEAD(, Request) requests;
+    size_t request_count;
     Condition request_ended;
 };
 
@@ -45,6 +46,7 @@ static void serve_request(void *argument) {
     exchange_serve(request->stream, request->peer, request->is_tls, server->options.handler,
                    server->options.context);
     LIST_REMOVE(request, in_server);
+    server->request_count--;
     task_release(request->task);
     condition_wake(&server->request_ended);
 }
@@ -54,6 +56,13 @@ static void on_request(void *context, HttpStream *stream) {
     HttpServer *server = client->server;
     TAILQ_REMOVE(&server->clients, client, in_server);
     TAILQ_INSERT_TAIL(&server->clients, client, in_server);
+    /* HTTP/2 multiplies connections, and each request needs a stack. */
+    if (server->request_count >= server->options.connections_max) {
+        http_stream_respond_text(stream, 503, "text/plain", "too many requests at once\n");
+        http_stream_close(stream);
+        return;
+    }
+    server->request_count++;
     Request *request = NEW(Request);
     request->server = server;
     request->stream = stream;

@@ -12,7 +12,8 @@ typedef struct HttpServerOptions {
     /* Gives the session for a client that starts a handshake. NULL: there is no TLS. */
     SSL *(*new_tls)(void *context);
     void *context;
-    size_t connections_max; /* 0: 4096. At the limit, the longest idle one makes room. */
+    /* And requests at once; 0 is 4096. At the limit, the longest idle connection makes room. */
+    size_t connections_max;
     HttpLimits limits;
 } HttpServerOptions;
 

@@ -140,17 +140,17 @@ static int attempt(const Relay *relay, const Sandbox *sandbox, int port, bool ma
     int result = relay_messages(relay, guest, error);
     if (result == 0 && exchange_status(relay->exchange) == 101)
         guest_link_await_delivery(link);
-    return result == -EPROTO && may_reuse && http_stream_may_retry(guest) ? 1 : result;
+    bool is_repeatable =
+        !relay->request.has_body && http_list_contains("GET, HEAD, OPTIONS", relay->request.method);
+    return result == -EPROTO && may_reuse && is_repeatable && http_stream_may_retry(guest) ? 1
+                                                                                           : result;
 }
 
 int ingress_proxy(Exchange *exchange, const Sandbox *sandbox, int port, const ProxyOptions *options,
                   Error *error) {
     Relay relay = {.exchange = exchange, .options = options};
     prepare_request(&relay, port);
-    /* Only what is safe to repeat goes on a connection that the guest may just have closed. */
-    bool is_repeatable =
-        !relay.request.has_body && http_list_contains("GET, HEAD, OPTIONS", relay.request.method);
-    int result = attempt(&relay, sandbox, port, is_repeatable, error);
+    int result = attempt(&relay, sandbox, port, true, error);
     if (result == 1)
         result = attempt(&relay, sandbox, port, false, error);
     http_fields_clear(&relay.request.fields);

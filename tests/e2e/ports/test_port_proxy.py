@@ -71,6 +71,11 @@ def test_large_bodies_arrive_whole(site):
     assert (head.headers["Content-Length"], head.body) == ("7", b"")
 
 
+def test_burst_of_requests_does_not_use_up_the_connections(site):
+    seen = {site.api.post(f"{site.proxy}/burst", {})["client_port"] for _ in range(20)}
+    assert len(seen) < 20
+
+
 def test_response_streams_and_the_guest_sees_the_client_leave(site):
     with site.api.open("GET", f"{site.proxy}/quiet?leaves") as response:
         assert response.readline() == b"first\n"

@@ -131,7 +131,7 @@ static const char pipeline[] =
     "3;name=value\r\nabc\r\n00A\r\n\r\n0\r\n\r\n123\r\n"
     "0\r\nSum: 7\r\nAuthorization: x\r\nHost: b\r\n\r\n"
     "PUT http://a?q HTTP/1.1\r\nHost: A\r\nContent-Length: 2\r\n\r\nhi\r\n"
-    "GET /three HTTP/1.0\r\n\r\n";
+    "GET /three?\xc3\xa9 HTTP/1.0\r\n\r\n";
 
 static HttpHead *expect_request(Peer *server, size_t index, const char *target, const char *body) {
     AWAIT(server->stream_count > index);
@@ -161,7 +161,7 @@ TASK_TEST(requests_read_the_same_however_they_are_split) {
         assert_string_equal(http_fields_get(trailers, "sum"), "7");
 
         assert_string_equal(expect_request(&server, 1, "/?q", "hi")->scheme, "http");
-        assert_int_equal(expect_request(&server, 2, "/three", "")->version, 10);
+        assert_int_equal(expect_request(&server, 2, "/three?\xc3\xa9", "")->version, 10);
         assert_wire(fd, "HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\nk"
                         "HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\nk"
                         "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nConnection: close\r\n\r\nk");

@@ -165,6 +165,18 @@ TASK_TEST(at_the_limit_an_idle_connection_makes_room_and_a_busy_one_does_not) {
     assert_int_equal(waiting_handlers, 1);
 }
 
+TASK_TEST(the_limit_also_binds_the_streams_of_one_connection) {
+    AUTO_SERVER *server = start(1);
+    int fd = tcp_connect("127.0.0.1", http_server_port(server), FOREVER, NULL);
+    AUTO_PEER client = {.connection = http_connection_new(
+                            transport_new(fd), &(HttpOptions){.version = HTTP_VERSION_2})};
+    HttpStream *first = peer_request(&client, (HttpHead){.target = "/wait"});
+    HttpStream *second = peer_request(&client, (HttpHead){.target = "/wait"});
+    AWAIT(http_stream_head(first) && http_stream_head(second));
+    assert_int_equal(http_stream_head(first)->status, 200);
+    assert_int_equal(http_stream_head(second)->status, 503);
+}
+
 TASK_TEST(websockets_carry_messages_up_to_their_limit) {
     AUTO_SERVER *server = start(0);
     HttpDial dial = dial_for(server, "/socket");
@@ -210,6 +222,7 @@ int main(void) {
         cmocka_unit_test(a_long_body_streams_both_ways_at_once),
         cmocka_unit_test(a_handler_is_cancelled_when_its_client_or_the_server_goes),
         cmocka_unit_test(at_the_limit_an_idle_connection_makes_room_and_a_busy_one_does_not),
+        cmocka_unit_test(the_limit_also_binds_the_streams_of_one_connection),
         cmocka_unit_test(websockets_carry_messages_up_to_their_limit),
         cmocka_unit_test(a_refused_upgrade_and_an_unknown_certificate_are_explained),
     };
