@@ -141,7 +141,3 @@ const char *names_find(Names *names, struct in_addr address) {
     touch(names, entry);
     return entry->name;
 }
-
-bool names_in_range(struct in_addr address) {
-    return ntohl(address.s_addr) - RANGE_START < RANGE_SIZE;
-}

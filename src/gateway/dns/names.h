@@ -1,5 +1,6 @@
-/* The map between the names that a guest has looked up and the made-up addresses that it was given.
- * It is kept in a file, so that those addresses still mean the same to the next gateway. */
+/* The map between the names that a guest has looked up and the made-up addresses, from
+ * 198.18.0.0/15, that it was given. It is kept in a file, so that those addresses still mean the
+ * same to the next gateway. */
 #pragma once
 
 #include "base/error.h"
@@ -20,5 +21,3 @@ void names_free(Names *names);
 struct in_addr names_assign(Names *names, const char *name);
 /* NULL if the address stands for no name now. Valid until the next names_assign. */
 const char *names_find(Names *names, struct in_addr address);
-/* Whether the address is in 198.18.0.0/15, the range that names_assign draws from. */
-bool names_in_range(struct in_addr address);

@@ -195,7 +195,8 @@ def test_other_packets(new_guest, internet):
 
     # Nor does the gateway's own kernel take them in.
     rows = [
-        line.split() for line in Path(f"/proc/{guest.gateway_pid}/net/snmp").read_text().splitlines()
+        line.split()
+        for line in Path(f"/proc/{guest.gateway_pid}/net/snmp").read_text().splitlines()
     ]
     counters = {
         (names[0], name): value
@@ -265,7 +266,9 @@ def test_address_rules_judge_what_a_name_resolves_to(new_guest, internet):
 
 
 def test_denials_name_their_rule(new_guest):
-    guest = new_guest(policy("*.test", deny=[{"host": "api.test", "paths": ["/admin"], "id": "no"}]))
+    guest = new_guest(
+        policy("*.test", deny=[{"host": "api.test", "paths": ["/admin"], "id": "no"}])
+    )
     reply = guest.https("api.test", "/admin/users?q=private")
     assert (reply.status, reply.headers["X-Airlock-Rule"]) == (403, "sandbox:no")
     assert b"GET api.test:443/admin/users is denied by rule sandbox:no" in reply.body
