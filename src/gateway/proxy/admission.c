@@ -36,8 +36,6 @@ int admission_check(Request *request, Refusal *refusal) {
         return refuse(refusal, 403, "method", "CONNECT would open a tunnel that no rule can read");
     if (!strcasecmp(method, "TRACE") || !strcasecmp(method, "TRACK"))
         return refuse(refusal, 403, "method", "TRACE would echo the request's credentials");
-    if (strchr(head->target, '#'))
-        return refuse(refusal, 400, "target", "a request's target has no fragment");
     if (head->scheme && strcasecmp(head->scheme, request->audit.protocol) != 0)
         return refuse(refusal, 403, "authority", "the request's scheme is not %s",
                       request->audit.protocol);
