@@ -1,6 +1,7 @@
 #include "gateway/audit.h"
 
 #include "base/log.h"
+#include "gateway/budget.h"
 #include "gateway/state.h"
 #include "policy/path.h"
 #include "wire/egress.h"
@@ -18,11 +19,6 @@
 #define REFUSALS_KEPT 32
 
 /* Refusals have a budget of their own, so that a flood of allowed requests cannot hide them. */
-typedef struct Budget {
-    int64_t spent_thousandths;
-    int64_t updated_ms;
-} Budget;
-
 static Budget allowed_budget, refused_budget;
 static json_t *queue;
 static int64_t dropped;
@@ -32,17 +28,6 @@ static LIST_HEAD(, AuditEntry) unreported;
 static bool is_watching;
 static char *refusals[REFUSALS_KEPT];
 static size_t refusal_count;
-
-static bool budget_take(Budget *budget) {
-    int64_t now = clock_monotonic_ms(), rate = gateway.limits.log_rate;
-    int64_t spent = budget->spent_thousandths - (now - budget->updated_ms) * rate;
-    budget->spent_thousandths = spent > 0 ? spent : 0;
-    budget->updated_ms = now;
-    if (budget->spent_thousandths + 1000 > rate * BURST_SECONDS * 1000)
-        return false;
-    budget->spent_thousandths += 1000;
-    return true;
-}
 
 static int send_batch(void) {
     json_t *entries = json_array();
@@ -129,7 +114,8 @@ static void report(const AuditEntry *entry, const Refusal *refusal, const char *
     if (!queue)
         queue = json_array();
     if (json_array_size(queue) < QUEUE_MAX &&
-        budget_take(refusal ? &refused_budget : &allowed_budget))
+        budget_take(refusal ? &refused_budget : &allowed_budget,
+                    gateway.limits.log_rate * BURST_SECONDS, BURST_SECONDS * 1000))
         json_array_append_new(queue, describe(entry, refusal, note));
     else
         dropped++;

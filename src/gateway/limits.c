@@ -18,6 +18,7 @@ static const Limit table[] = {
     {"AIRLOCK_EGRESS_MAX_HEADERS", offsetof(GatewayLimits, headers), 128, 8, 1024},
     {"AIRLOCK_EGRESS_MAX_NAMES", offsetof(GatewayLimits, names), 4096, 1, NAMES_CAPACITY_MAX},
     {"AIRLOCK_EGRESS_STALL_SECONDS", offsetof(GatewayLimits, stall_seconds), 600, 1, 86400},
+    {"AIRLOCK_EGRESS_CERTIFICATE_RATE", offsetof(GatewayLimits, certificates), 1000, 1, 3000},
     {"AIRLOCK_EGRESS_LOG_RATE", offsetof(GatewayLimits, log_rate), 100, 1, 10000},
     {"AIRLOCK_EGRESS_MEMORY_MIB", offsetof(GatewayLimits, memory_mib), 512, 32, 65536},
 };

@@ -13,7 +13,8 @@ typedef struct GatewayLimits {
     int64_t headers;
     int64_t names;
     int64_t stall_seconds;
-    int64_t log_rate;
+    int64_t certificates; /* new ones a minute */
+    int64_t log_rate;     /* entries a second */
     int64_t memory_mib;
 } GatewayLimits;
 

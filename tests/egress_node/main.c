@@ -138,7 +138,8 @@ static void prepare_role(const char *role) {
 
 int main(int count, char **arguments) {
     if (count == 5 && text_equal(arguments[1], "internal"))
-        return text_equal(jail_enter(arguments[3], prepare_role), "gateway") ? gateway_main() : dialer_main();
+        return text_equal(jail_enter(arguments[3], prepare_role), "gateway") ? gateway_main()
+                                                                             : dialer_main();
     Error error = {0};
     signal(SIGPIPE, SIG_IGN);
     log_init("node");

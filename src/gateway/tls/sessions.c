@@ -1,6 +1,7 @@
 #include "gateway/tls/sessions.h"
 
 #include "base/text.h"
+#include "gateway/budget.h"
 #include "gateway/gateway.h"
 #include "gateway/state.h"
 #include "gateway/tls/trust.h"
@@ -12,7 +13,7 @@
 #include <string.h>
 
 #define LEAVES_MAX 256
-#define RENEW_BEFORE_MS 60000
+#define MINUTE_MS 60000
 
 typedef struct Leaf {
     X509 *certificate;
@@ -81,7 +82,7 @@ static Leaf *find_leaf(const char *host) {
     TAILQ_FOREACH (leaf, &leaves, link)
         if (text_equal(leaf->host, host))
             break;
-    if (leaf && leaf->expires_unix_ms - RENEW_BEFORE_MS < clock_unix_ms()) {
+    if (leaf && leaf->expires_unix_ms - MINUTE_MS < clock_unix_ms()) {
         forget_leaf(leaf);
         return NULL;
     }
@@ -125,7 +126,11 @@ static int fetch_leaf(const char *host, Leaf **ret, Error *error) {
 }
 
 int tls_toward_guest(const char *host, SSL **ret, Error *error) {
-    Leaf *leaf = NULL;
+    static Budget new_leaves;
+    Leaf *leaf = find_leaf(host);
+    if (!leaf && !budget_take(&new_leaves, gateway.limits.certificates, MINUTE_MS))
+        return error_set(error, EUSERS, "the sandbox needs over %lld new certificates a minute",
+                         (long long)gateway.limits.certificates);
     while (!leaf && !(leaf = find_leaf(host)))
         TRY(fetch_leaf(host, &leaf, error));
     SSL *ssl = SSL_new(guest_context());

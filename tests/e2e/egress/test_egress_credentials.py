@@ -23,7 +23,10 @@ def credentials_seen(internet):
     return [seen.values("authorization") for seen in internet.requests]
 
 
-def test_secret_sent_to_the_wrong_peer(guest, internet, secret, tmp_path):
+def test_secret_sent_to_the_wrong_peer(new_guest, internet, secret, tmp_path):
+    guest = new_guest(
+        policy("*.test", credentials=[secret.at("api.test"), secret.at("api.test:80")])
+    )
     for certificate, reason in (
         (internet.authority.issue("other.test"), b"hostname mismatch"),
         (internet.authority.issue("api.test", days=-1), b"expired"),

@@ -14,7 +14,8 @@ def tight_server(egress_settings):
     limits = {"CONNECTIONS": 6, "REQUESTS": 5, "STREAMS": 3, "RESETS": 10, "NAMES": 4}
     limits |= {"HEADER_KIB": 2, "HEADERS": 16}
     settings = {f"AIRLOCK_EGRESS_MAX_{name}": value for name, value in limits.items()}
-    with EgressServer(AIRLOCK_EGRESS_LOG_RATE=2, **settings, **egress_settings) as running:
+    settings |= {"AIRLOCK_EGRESS_LOG_RATE": 2, "AIRLOCK_EGRESS_CERTIFICATE_RATE": 3}
+    with EgressServer(**settings, **egress_settings) as running:
         yield running
 
 
@@ -100,7 +101,8 @@ def test_new_certificates(guest):
         except OSError:
             return True
 
-    assert any(map(is_refused, range(400)))
+    assert any(map(is_refused, range(8)))
+    assert guest.https("host-0.test").status == 200
     assert b"certificates" in guest.http("169.254.0.22").body
 
 

@@ -18,7 +18,7 @@ from .node import gateway_pids
 
 ADDRESS = "169.254.0.21"
 GATEWAY = "169.254.0.22"
-TIMEOUT = 30
+TIMEOUT = int(os.environ.get("AIRLOCK_TEST_PATIENCE", 30))
 
 
 def policy(*allow, deny=(), default="deny", **fields):
