@@ -11,7 +11,8 @@ AS_IN_A_GUEST = """
 for folder in etc usr/local root home; do
     mkdir -p "upper/$folder" "work/$folder"
     cp -L /etc/resolv.conf resolv.conf
-    mount -t overlay -o "lowerdir=/$folder,upperdir=upper/$folder,workdir=work/$folder" none "/$folder"
+    layers="lowerdir=/$folder,upperdir=upper/$folder,workdir=work/$folder"
+    mount -t overlay -o "$layers" none "/$folder"
     [ "$folder" != etc ] || mount --bind resolv.conf /etc/resolv.conf
 done
 : >/etc/environment

@@ -40,7 +40,7 @@ NODE = "node/egress.c"
 ONE_IDENTITY = (
     NODE,
     "TEXT_COPY(egress->sandbox_id, sandbox_id);",
-    "static char *first; first = first ?: xstrdup(sandbox_id); TEXT_COPY(egress->sandbox_id, first);",
+    "static char *id; TEXT_COPY(egress->sandbox_id, id = id ?: xstrdup(sandbox_id));",
 )
 
 GUARDS = [
