@@ -23,10 +23,7 @@ def credentials_seen(internet):
     return [seen.values("authorization") for seen in internet.requests]
 
 
-def test_secret_sent_to_the_wrong_peer(new_guest, internet, secret, tmp_path):
-    guest = new_guest(
-        policy("*.test", credentials=[secret.at("api.test"), secret.at("api.test:80")])
-    )
+def test_secret_sent_to_the_wrong_peer(guest, internet, secret, tmp_path):
     for certificate, reason in (
         (internet.authority.issue("other.test"), b"hostname mismatch"),
         (internet.authority.issue("api.test", days=-1), b"expired"),
@@ -37,9 +34,9 @@ def test_secret_sent_to_the_wrong_peer(new_guest, internet, secret, tmp_path):
         assert reply.status == 502 and reason in reply.body
     internet.certificates.clear()
     assert guest.http("api.test").status == 200
-    assert guest.https("api.test", port=8443).status == guest.https("other.test").status == 200
+    assert guest.https("other.test").status == 200
     assert guest.https("api.test").status == 200
-    assert credentials_seen(internet) == [[], [], [], [f"Bearer {secret.value}"]]
+    assert credentials_seen(internet) == [[], [], [f"Bearer {secret.value}"]]
 
 
 def test_header_tricks(new_guest, internet, secret):

@@ -141,21 +141,18 @@ def test_upgrade_and_connect(new_guest, internet):
     guest = new_guest(policy("api.test"))
     internet.routes["/forged"] = lambda origin: origin.switch_and_echo(accept="wrong")
 
-    def upgrade(target, protocol):
+    def upgrade(target, protocol, following):
         connection = guest.tls("api.test")
         reply = ask(connection, "api.test", target, headers=[*UPGRADE, f"Upgrade: {protocol}"])
         with contextlib.suppress(OSError):
-            connection.sendall(SMUGGLED)
+            connection.sendall(following)
         return connection, reply.status
 
-    for target, protocol, expected in (
-        ("/declined", "websocket", 200),
-        ("/forged", "websocket", 502),
-        ("/declined", "h2c", 200),
-    ):
-        connection, status = upgrade(target, protocol)
-        assert status == expected
-        assert read_to_end(connection) == b""
+    for target, expected in (("/declined", 200), ("/forged", 502)):
+        connection, status = upgrade(target, "websocket", SMUGGLED)
+        assert (status, read_to_end(connection)) == (expected, b"")
+    connection, status = upgrade("/declined", "h2c", b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+    assert (status, read_to_end(connection)[:12]) == (200, b"HTTP/1.1 400")
     assert ask(guest.tls("api.test"), "api.test:443", "api.test:443", "CONNECT").status == 403
     for opening in (b"\0\1\2\3", b"SSH-2.0-x\r\n", b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"):
         connection = guest.connect("api.test", 7)
@@ -168,7 +165,7 @@ def test_upgrade_and_connect(new_guest, internet):
     ]
     assert {port for _, port in internet.connections} == {443}
 
-    connection, status = upgrade("/socket", "websocket")
+    connection, status = upgrade("/socket", "websocket", SMUGGLED)
     assert (status, connection.recv(99)) == (101, SMUGGLED)
 
 

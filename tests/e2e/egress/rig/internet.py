@@ -104,8 +104,9 @@ class Internet:
         in_background(accept)
 
     def _choose_certificate(self, connection, name, _):
-        connection.context = context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(self.certificates.get(name) or self.authority.issue(name or "none"))
+        connection.context = context
 
     def _serve_http(self, connection):
         Origin(connection, connection.getpeername(), self)
