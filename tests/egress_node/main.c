@@ -7,8 +7,7 @@
 #include "base/log.h"
 #include "base/socket.h"
 #include "base/text.h"
-#include "gateway/dialer/dialer.h"
-#include "gateway/gateway.h"
+#include "cli/internal.h"
 #include "jail/jail.h"
 #include "node/egress.h"
 #include "node/link.h"
@@ -131,15 +130,9 @@ static void run(void *error) {
     egress_node_stop();
 }
 
-static void prepare_role(const char *role) {
-    if (text_equal(role, "gateway"))
-        gateway_prepare();
-}
-
 int main(int count, char **arguments) {
     if (count == 5 && text_equal(arguments[1], "internal"))
-        return text_equal(jail_enter(arguments[3], prepare_role), "gateway") ? gateway_main()
-                                                                             : dialer_main();
+        _exit(internal_jail_main(arguments[3]));
     Error error = {0};
     signal(SIGPIPE, SIG_IGN);
     log_init("node");
