@@ -13,7 +13,6 @@
 #include <fcntl.h>
 #include <net/if.h>
 #include <sched.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
@@ -124,11 +123,6 @@ int guest_side_run(const char *lower, const char *scratch, Error *error) {
     TRY(give_up_host(error));
     fcntl(GUEST_SIDE_CHANNEL, F_SETFL, O_NONBLOCK);
     fcntl(GUEST_SIDE_CHANNEL, F_SETFD, FD_CLOEXEC);
-    /* Before any task exists, since each has its own signal mask. */
-    sigset_t children;
-    sigemptyset(&children);
-    sigaddset(&children, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &children, NULL);
     loop_run(serve_channel, error);
     return error->code;
 }

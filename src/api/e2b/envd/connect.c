@@ -226,7 +226,7 @@ void connect_serve(Exchange *exchange, const Sandbox *sandbox) {
     AUTO_FREE char *user = basic_user(exchange);
     ConnectCall call = {.exchange = exchange,
                         .sandbox = sandbox,
-                        .user = user && user[0] ? user : NULL,
+                        .user = envd_user(user),
                         .message = evbuffer_new()};
     Error error = {0};
     if (dispatch(&call, &error) < 0)

@@ -11,8 +11,8 @@
 typedef struct ConnectCall {
     Exchange *exchange;
     const Sandbox *sandbox;
-    const char *user; /* NULL: the template's */
-    json_t *request;  /* the first message */
+    const char *user;
+    json_t *request; /* the first message */
     Deadline deadline;
     int64_t keepalive_ms;
     struct evbuffer *message; /* the JSON text that is sent next; "{}" if a call leaves it empty */

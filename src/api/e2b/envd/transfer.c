@@ -1,6 +1,7 @@
 #include "api/e2b/envd/transfer.h"
 
 #include "api/download.h"
+#include "api/e2b/envd/envd.h"
 #include "api/e2b/envd/multipart.h"
 #include "base/text.h"
 #include "control/files.h"
@@ -120,7 +121,7 @@ static void drain_body(Exchange *exchange) {
 
 int transfer_serve(Exchange *exchange, const Sandbox *sandbox, Error *error) {
     const char *method = exchange_method(exchange), *path = exchange_query(exchange, "path");
-    FileTarget target = {sandbox, exchange_query(exchange, "username"),
+    FileTarget target = {sandbox, envd_user(exchange_query(exchange, "username")),
                          path && path[0] ? path : NULL};
     int result;
     if (text_equal(method, "GET") || text_equal(method, "HEAD"))
