@@ -40,7 +40,7 @@ static int take_limits(const json_t *plan, Error *error) {
     lower_limit(RLIMIT_NPROC, json_get_integer(plan, "tasks"));
     int64_t memory_mib = json_get_integer(plan, "memory_mib");
 #ifdef __SANITIZE_ADDRESS__ /* which has reserved terabytes */
-    memory_mib = json_get_string(plan, "role") ? 0 : memory_mib;
+    memory_mib = 0;
 #endif
     if (json_array_size(cgroups) == 0 && memory_mib > 0)
         lower_limit(RLIMIT_DATA, (memory_mib + RESERVED_SLACK_MIB) << 20);

@@ -1,8 +1,8 @@
 /* QEMU's microvm machine, with KVM or emulated.
  *
  * Guest memory is a file: shared while a template boots, and private and read-only on disk for its
- * clones. So a snapshot needs only the devices' state, which the commands named after Xen save and
- * load, on any accelerator. */
+ * clones. So a snapshot needs only the devices' state, which a command named after Xen saves on any
+ * accelerator, and which loads as an incoming migration that happens to have no memory in it. */
 #include "base/setting.h"
 #include "base/socket.h"
 #include "base/text.h"
@@ -53,6 +53,8 @@ static void add_machine(json_t *arguments, const Vm *vm, const VmSpec *spec) {
         add(arguments, "-kernel", VM_KERNEL_PATH);
         add(arguments, "-initrd", VM_INITRAMFS_PATH);
         add(arguments, "-append", "%s reboot=t %s", common, setting_text("XARGS", ""));
+    } else {
+        add(arguments, "-incoming", "defer");
     }
 }
 
@@ -120,8 +122,12 @@ static int pause_guest(Vm *vm, Error *error) {
 }
 
 static int load(Vm *vm, Error *error) {
-    return execute(vm, "xen-load-devices-state", json_pack("{ss}", "filename", VM_STATE_PATH), -1,
-                   error);
+    TRY(execute(vm, "migrate-set-capabilities",
+                json_pack("{s[{ss sb}]}", "capabilities", "capability", "events", "state", true),
+                -1, error));
+    TRY(execute(vm, "migrate-incoming", json_pack("{ss}", "uri", "file:" VM_STATE_PATH), -1,
+                error));
+    return qmp_await_migration(((Qemu *)vm->private)->monitor, error);
 }
 
 static int connect_agent(Vm *vm, UNUSED Deadline deadline, Error *error) {

@@ -1,6 +1,7 @@
 #include "vmm/qemu/qmp.h"
 
 #include "base/socket.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 struct Qmp {
     int fd;
     int64_t last_id;
+    char migration[16]; /* its latest status */
     size_t used;
     char input[2 * KIB];
 };
@@ -31,7 +33,11 @@ static int read_message(Qmp *qmp, Deadline deadline, json_t **ret, Error *error)
     int result = json_parse(qmp->input, length, ret, NULL);
     qmp->used -= length;
     memmove(qmp->input, end + 1, qmp->used);
-    return result < 0 ? error_set(error, EPROTO, "its reply is not JSON") : 0;
+    if (result < 0)
+        return error_set(error, EPROTO, "its reply is not JSON");
+    if (text_equal(json_get_string(*ret, "event"), "MIGRATION"))
+        TEXT_COPY(qmp->migration, json_get_string(json_object_get(*ret, "data"), "status"));
+    return 0;
 }
 
 static int exchange(Qmp *qmp, const json_t *request, int passed_fd, Error *error) {
@@ -57,6 +63,17 @@ int qmp_execute(Qmp *qmp, const char *command, json_t *arguments, int passed_fd,
         json_pack("{ss so* sI}", "execute", command, "arguments", arguments, "id", ++qmp->last_id);
     int result = exchange(qmp, request, passed_fd, error);
     return result < 0 ? error_wrap(error, result, "QEMU, asked to %s", command) : 0;
+}
+
+int qmp_await_migration(Qmp *qmp, Error *error) {
+    Deadline deadline = deadline_in(REPLY_TIMEOUT_MS);
+    for (int skipped = 0; !text_equal(qmp->migration, "completed"); skipped++) {
+        if (skipped == EVENTS_MAX || text_equal(qmp->migration, "failed"))
+            return error_set(error, EIO, "QEMU cannot load the snapshot");
+        json_auto_t *event = NULL;
+        TRY(read_message(qmp, deadline, &event, error));
+    }
+    return 0;
 }
 
 int qmp_open(int fd, Qmp **ret, Error *error) {
