@@ -134,7 +134,7 @@ static const Command log_command = {
         {"denied", NULL, "Leave out what was allowed", 0},
         {0}}},
     .examples = "airlock egress log --denied\nairlock egress log --follow $SANDBOX",
-    .flags = COMMAND_CLIENT | COMMAND_JSON,
+    .flags = COMMAND_CLIENT | COMMAND_STARTS_SERVER | COMMAND_JSON,
     .run = show_log,
 };
 

@@ -156,7 +156,7 @@ static const Command explain_command = {
                 policy_options},
     .examples = "airlock policy explain --sandbox $SANDBOX -X POST https://api.github.com/gists\n"
                 "airlock policy explain --policy policy.yaml tcp://db.example.com:5432",
-    .flags = COMMAND_CLIENT | COMMAND_JSON,
+    .flags = COMMAND_CLIENT | COMMAND_STARTS_SERVER | COMMAND_JSON,
     .run = explain,
 };
 
@@ -170,7 +170,7 @@ static const Command suggest_command = {
     .options = {(const Option[]){
         {"include-denied", NULL, "Also allow what its own policy denied", 0}, {0}}},
     .examples = "airlock policy suggest > policy.yaml",
-    .flags = COMMAND_CLIENT | COMMAND_JSON,
+    .flags = COMMAND_CLIENT | COMMAND_STARTS_SERVER | COMMAND_JSON,
     .run = suggest,
 };
 

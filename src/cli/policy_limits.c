@@ -67,7 +67,7 @@ const Command policy_ceiling_command = {
     .operands_max = 1,
     .options = {options},
     .examples = "airlock policy ceiling --set ceiling.yaml\nairlock policy ceiling research",
-    .flags = COMMAND_CLIENT | COMMAND_JSON,
+    .flags = COMMAND_CLIENT | COMMAND_STARTS_SERVER | COMMAND_JSON,
     .run = manage_ceiling,
 };
 
@@ -80,7 +80,7 @@ const Command policy_profile_command = {
     .options = {options},
     .examples = "echo 'allow: [github.com, api.github.com]' |\n"
                 "    airlock policy profile github --set -",
-    .flags = COMMAND_CLIENT | COMMAND_JSON,
+    .flags = COMMAND_CLIENT | COMMAND_STARTS_SERVER | COMMAND_JSON,
     .run = manage_profile,
 };
 
@@ -92,6 +92,6 @@ const Command policy_scope_command = {
     .operands_max = 1,
     .options = {options},
     .examples = "airlock policy scope project:web --set web.yaml",
-    .flags = COMMAND_CLIENT | COMMAND_JSON,
+    .flags = COMMAND_CLIENT | COMMAND_STARTS_SERVER | COMMAND_JSON,
     .run = manage_scope,
 };

@@ -150,7 +150,7 @@ static const Command set_command = {
     .options = {where_options, set_options},
     .examples = "gh auth token | airlock secret set GITHUB_TOKEN\n"
                 "airlock secret set OPENAI_API_KEY --from-vault airlock/default/openai",
-    .flags = COMMAND_CLIENT | COMMAND_JSON,
+    .flags = COMMAND_CLIENT | COMMAND_STARTS_SERVER | COMMAND_JSON,
     .run = set,
 };
 
@@ -159,7 +159,7 @@ static const Command list_command = {
     .summary = "List secrets, without their values",
     .options = {where_options},
     .examples = "airlock secret list --scope project:web",
-    .flags = COMMAND_CLIENT | COMMAND_JSON,
+    .flags = COMMAND_CLIENT | COMMAND_STARTS_SERVER | COMMAND_JSON,
     .run = list,
 };
 
@@ -171,7 +171,7 @@ static const Command delete_command = {
     .operands_max = 1,
     .options = {where_options},
     .examples = "airlock secret delete GITHUB_TOKEN",
-    .flags = COMMAND_CLIENT | COMMAND_JSON,
+    .flags = COMMAND_CLIENT | COMMAND_STARTS_SERVER | COMMAND_JSON,
     .run = delete,
 };
 
@@ -179,7 +179,7 @@ static const Command rotate_key_command = {
     .name = "rotate-key",
     .summary = "Encrypt the built-in store under a new master key",
     .examples = "airlock secret rotate-key",
-    .flags = COMMAND_CLIENT | COMMAND_JSON,
+    .flags = COMMAND_CLIENT | COMMAND_STARTS_SERVER | COMMAND_JSON,
     .run = rotate_key,
 };
 

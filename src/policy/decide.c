@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define ONLY_BY_ADDRESS "only if the name resolves to an address that the rule covers"
+
 /* A metadata service hands out the host's own credentials, so no mere range grants one. */
 static bool is_granted(const Policy *policy, const Address *address, AddressClass class) {
     for (size_t i = 0; i < policy->private_count; i++) {
@@ -59,14 +61,17 @@ static Decision decide_in_layer(const Layer *layer, const PolicyQuery *query, bo
         if (decision.allowed ? is_final && rule->allows : is_final || rule->allows) {
             decision.allowed = rule->allows;
             decision.rule = rule->id;
-            decision.detail = match.detail;
+            decision.detail = match.awaits_address ? ONLY_BY_ADDRESS : match.detail;
         }
         decision.by_name |= rule->allows && destination_is_named(&rule->destination);
         if (is_final)
             return decision;
     }
-    if (layer->allows_by_default && !decision.allowed)
+    if (layer->allows_by_default) {
         decision.allowed = true;
+        decision.rule = "default";
+        decision.detail = NULL;
+    }
     return decision;
 }
 
@@ -105,6 +110,7 @@ Decision policy_decide(const Policy *policy, const PolicyQuery *query) {
             return (Decision){.layer = one.layer, .rule = one.rule, .detail = one.detail};
         all.layer = one.layer;
         all.rule = one.rule;
+        all.detail = one.detail;
         all.inspect |= one.inspect;
         all.by_name |= one.by_name;
         all.needs_address |= one.needs_address;

@@ -143,7 +143,7 @@ static int read_conditions(const json_t *entry, Rule *rule, Error *error) {
     /* Read as "any", an empty list would grant the opposite of what it seems to say. */
     for (size_t i = 0; i < COUNT(lists); i++) {
         const json_t *list = json_object_get(entry, lists[i]);
-        if (json_is_array(list) && json_array_size(list) == 0)
+        if (json_is_null(list) || (json_is_array(list) && json_array_size(list) == 0))
             return error_field(error, EINVAL, lists[i], "%s is empty: leave it out to match all",
                                lists[i]);
     }
@@ -185,8 +185,19 @@ bool rule_reads_requests(const Rule *rule) {
     return rule->method_count > 0 || rule->path_count > 0;
 }
 
+/* Every default-deny policy for SPACE allows these two, only to have DNS. Were they taken as
+ * addresses that a name might resolve to, every name would be sent to the host's resolver. */
+static bool is_spaces_resolver(const AddressRange *range) {
+    static const uint8_t resolvers[][4] = {{8, 8, 8, 8}, {1, 1, 1, 1}};
+    const uint8_t *ipv4 = range->base.bytes + 12;
+    return range->prefix == 128 && address_is_ipv4(&range->base) &&
+           (!memcmp(ipv4, resolvers[0], 4) || !memcmp(ipv4, resolvers[1], 4));
+}
+
 static bool has_destination(const Rule *rule, const PolicyQuery *query) {
     const Destination *destination = &rule->destination;
+    if (rule->allows && query->name && is_spaces_resolver(&destination->range))
+        return false;
     if (destination->kind == DESTINATION_RANGE)
         return !query->address || address_range_contains(&destination->range, query->address);
     return destination->kind == DESTINATION_ANY || destination_has_name(destination, query->name) ||
