@@ -6,6 +6,7 @@
 #include "http/client.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -53,9 +54,8 @@ static double resident_mib(const BenchServer *server) {
 
 static void track_memory(void *argument) {
     Run *run = argument;
-    for (double now; task_sleep(MEMORY_SAMPLE_MS) == 0;)
-        if ((now = resident_mib(&run->server)) > run->most_memory)
-            run->most_memory = now;
+    while (task_sleep(MEMORY_SAMPLE_MS) == 0)
+        run->most_memory = fmax(run->most_memory, resident_mib(&run->server));
 }
 
 static int begin(Run *run, const Transfer *transfer, Exchange **ret, Error *error) {

@@ -40,7 +40,8 @@ static int connect_to_port(int port, Error *error) {
     if (fd == -ECONNREFUSED) {
         fd = connect_to(&v6, sizeof(v6));
         inet_pton(AF_INET, GUEST_ADDRESS, &v4.sin_addr);
-        if (fd < 0 && (fd = connect_to(&v4, sizeof(v4))) < 0)
+        fd = fd < 0 ? connect_to(&v4, sizeof(v4)) : fd;
+        if (fd < 0)
             return error_set(error, ECONNREFUSED, "nothing listens on port %d in the sandbox",
                              port);
     }

@@ -208,7 +208,8 @@ int exchange_read_all(Exchange *exchange, size_t length_max, char **ret, size_t 
         int result = fill(exchange, error);
         TRY(result);
         size_t more = evbuffer_get_length(exchange->taken);
-        if (result == 0 || !(fits = more <= length_max - length))
+        fits = more <= length_max - length;
+        if (result == 0 || !fits)
             break;
         if (length + more > capacity) {
             capacity = 2 * length + more;
@@ -303,7 +304,8 @@ static int before_write(Exchange *exchange, size_t length, Error *error) {
 
 static int after_write(Exchange *exchange, size_t length, Error *error) {
     /* A client that has all it was promised may leave at once, and that must not cancel us. */
-    if (exchange->write_left > 0 && (exchange->write_left -= (int64_t)length) == 0)
+    exchange->write_left -= (int64_t)length;
+    if (length > 0 && exchange->write_left == 0)
         exchange_finish(exchange);
     while (http_stream_is_congested(exchange->stream))
         TRY(exchange_await_change(exchange, FOREVER, error));

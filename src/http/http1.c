@@ -198,16 +198,19 @@ static int read_next(HttpConnection *connection, Error *error) {
     case READING_UNTIL_END:
         return read_body(connection);
     case READING_CHUNK_SIZE:
-        if ((result = http1_read_chunk_size(input, &state->left, error)) > 0)
+        result = http1_read_chunk_size(input, &state->left, error);
+        if (result > 0)
             state->reading = state->left > 0 ? READING_CHUNK : READING_TRAILERS;
         break;
     case READING_CHUNK_END:
-        if ((result = http1_read_chunk_end(input, error)) > 0)
+        result = http1_read_chunk_end(input, error);
+        if (result > 0)
             state->reading = READING_CHUNK_SIZE;
         break;
     case READING_TRAILERS:
-        if ((result = http1_read_trailers(input, &state->scanned, &connection->options.limits,
-                                          &state->stream->trailers, error)) > 0)
+        result = http1_read_trailers(input, &state->scanned, &connection->options.limits,
+                                     &state->stream->trailers, error);
+        if (result > 0)
             end_reading(state);
         break;
     case READING_HELD:

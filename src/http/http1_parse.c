@@ -145,9 +145,10 @@ int http1_read_head(struct evbuffer *input, size_t *scanned, bool is_request,
         (is_request && strncmp(head->target + strlen(head->target) + 1, "HTTP/", 5) != 0))
         return error_set(error, EPROTO, "the message is not HTTP/1.0 or HTTP/1.1");
     head->version = 10 + parser.http_minor;
+    head->status = parser.status_code;
     if (is_request)
         head->method = llhttp_method_name(parser.method);
-    else if ((head->status = parser.status_code) < 100 || head->status > 999)
+    else if (head->status < 100 || head->status > 999)
         return error_set(error, EPROTO, "the status is malformed");
     return 1;
 }

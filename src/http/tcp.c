@@ -33,7 +33,7 @@ static int resolve(const char *host, int port, struct addrinfo **ret, Error *err
     snprintf(lookup.service, sizeof(lookup.service), "%d", port);
     bool is_address = strchr(host, ':') || host[strspn(host, "0123456789.")] == '\0';
     int result = is_address ? look_up(&lookup) : offload(look_up, &lookup);
-    if (result != 0)
+    if (result != 0 || !lookup.found)
         return error_set(error, EHOSTUNREACH, "cannot resolve %s: %s", host, gai_strerror(result));
     *ret = lookup.found;
     return 0;

@@ -196,6 +196,10 @@ int websocket_send_text(WebSocket *socket, const char *text, Error *error) {
     return send_message(socket, WSLAY_TEXT_FRAME, text, strlen(text), error);
 }
 
+int websocket_send_ping(WebSocket *socket, Error *error) {
+    return send_message(socket, WSLAY_PING, "", 0, error);
+}
+
 void websocket_close(WebSocket *socket, int code, const char *reason) {
     size_t length = 0, whole = reason ? strlen(reason) : 0;
     while (length < whole) {

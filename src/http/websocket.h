@@ -28,6 +28,8 @@ int websocket_connect(const HttpDial *dial, Deadline deadline, WebSocket **ret, 
 int websocket_receive(WebSocket *socket, WebSocketMessage *ret, Error *error);
 int websocket_send_binary(WebSocket *socket, const void *bytes, size_t length, Error *error);
 int websocket_send_text(WebSocket *socket, const char *text, Error *error);
+/* Keeps proxies from timing out, and finds a peer that has died. */
+int websocket_send_ping(WebSocket *socket, Error *error);
 /* Sends the close frame, without waiting. `reason` may be NULL, and is cut to fit. */
 void websocket_close(WebSocket *socket, int code, const char *reason);
 /* What the peer's close frame said. */

@@ -189,6 +189,7 @@ TASK_TEST(websockets_carry_messages_up_to_their_limit) {
         assert_ok(websocket_connect(&dial, deadline_in(PATIENCE_MS), &socket, &error));
         for (size_t length = 0; length <= WEBSOCKET_MESSAGE_MAX;
              length = length ? length * 32 : 1) {
+            assert_ok(websocket_send_ping(socket, &error));
             assert_ok(websocket_send_binary(socket, bytes, length, &error));
             assert_int_equal(websocket_receive(socket, &message, &error), 1);
             assert_int_equal(message.length, length);
