@@ -12,6 +12,18 @@
 #define DEPTH_MAX 10
 #define AUTO_EVENT CLEANUP(yaml_event_delete) yaml_event_t
 
+/* Causes that an editor does not show, or that libyaml's own words do not name. */
+static const char *hint_for(const yaml_parser_t *parser) {
+    const char *text = (const char *)parser->input.string.start;
+    if (strstr(text, "\xc2\xa0"))
+        return "; the file has a non-breaking space";
+    if (strstr(text, "```"))
+        return "; remove the ``` lines";
+    if (strstr(text, "\n\t") && !strchr(text, '{'))
+        return "; indent with spaces, not tabs";
+    return strstr(text, "// ") ? "; comments start with #" : "";
+}
+
 static int next_event(yaml_parser_t *parser, yaml_event_t *event, Error *error) {
     bool parsed = yaml_parser_parse(parser, event);
     if (parsed && event->type != YAML_ALIAS_EVENT)
@@ -24,8 +36,8 @@ static int next_event(yaml_parser_t *parser, yaml_event_t *event, Error *error) 
     if (parser->error == YAML_READER_ERROR)
         return error_set(error, EINVAL, "byte %zu: %s; save the file as UTF-8",
                          parser->problem_offset, parser->problem);
-    return error_set(error, EINVAL, "line %zu, column %zu: %s", parser->problem_mark.line + 1,
-                     parser->problem_mark.column + 1, parser->problem);
+    return error_set(error, EINVAL, "line %zu, column %zu: %s%s", parser->problem_mark.line + 1,
+                     parser->problem_mark.column + 1, parser->problem, hint_for(parser));
 }
 
 static bool is_one_of(const char *text, const char *words) {
@@ -126,13 +138,22 @@ static int parse(const char *text, size_t length, json_t **ret, Error *error) {
     return 0;
 }
 
+/* libyaml refuses the surrogate pairs that JSON tools write, so JSON is printed again first. */
+static int parse_either(const char *text, size_t length, json_t **ret, Error *error) {
+    size_t start = text_after(text, "\xef\xbb\xbf") ? 3 : 0;
+    json_auto_t *json = NULL;
+    json_parse(text + start, length - start, &json, NULL);
+    AUTO_FREE char *printed = json ? json_dumps(json, JSON_INDENT(1)) : NULL;
+    return printed ? parse(printed, strlen(printed), ret, error) : parse(text, length, ret, error);
+}
+
 int policy_file_read(const char *path, DocumentKind kind, json_t **ret, Error *error) {
     AUTO_FREE char *text = NULL;
     size_t length = 0;
     bool is_stdin = text_equal(path, "-");
     TRY(file_read(is_stdin ? "/dev/stdin" : path, FILE_SIZE_MAX, &text, &length, error));
     json_auto_t *document = NULL;
-    int result = parse(text, length, &document, error);
+    int result = parse_either(text, length, &document, error);
     if (result == 0 && kind == DOCUMENT_SANDBOX && !json_get_string(document, "tls_interception"))
         json_object_set_new(document, "tls_interception", json_string("on"));
     if (result == 0 && kind == DOCUMENT_SANDBOX && !json_object_get(document, "egress"))

@@ -13,7 +13,7 @@
 #define VARIABLES_MAX 8
 
 bool secret_name_is_valid(const char *name) {
-    return is_word(name, SECRET_PUNCTUATION, SECRET_NAME_MAX) && name[0] != '.';
+    return name && is_word(name, SECRET_PUNCTUATION, SECRET_NAME_MAX) && name[0] != '.';
 }
 
 static int need_secret(Credential *credential, const char *key, const char *name, Error *error) {

@@ -51,6 +51,12 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, form):
     assert Cli().json("policy", "check", tmp_path / "policy") == READ
 
 
+def test_json_may_escape_any_character():
+    credential = {"host": "a.test", "secret": "key", "username": "\U0001f642"}
+    text = json.dumps({"credentials": [credential]})
+    assert Cli().json("policy", "check", "-", input=text)["credentials"] == [credential]
+
+
 def test_a_printed_policy_reads_back():
     printed = Cli()("policy", "check", "-", input=FILE).stdout
     assert Cli().json("policy", "check", "-", input=printed) == READ
@@ -66,7 +72,9 @@ def test_a_printed_policy_reads_back():
         ("egress:\n  alow: [a.test]\n", "egress.alow is not a known field"),
         ("egress:\n  allow: [https://a.test]\n", "egress.allow[0]: must be a host"),
         ("egress:\n  allow:\n  - host: a.test\n    paths:\n", "egress.allow[0].paths is empty"),
-        ("egress:\n\tallow: a.test\n", "line 2, column 1"),
+        ("egress:\n\tallow: a.test\n", "indent with spaces"),
+        ("egress:\n  allow:\xa0a.test\n  deny: b.test\n", "non-breaking space"),
+        ("```yaml\negress: {}\n```\n", "remove the ``` lines"),
         ("[" * 1000, "nested more than"),
     ],
 )
