@@ -12,10 +12,11 @@
 #include "http/server.h"
 #include "http/url.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 static HttpServer *server;
-static int port;
+static int port, url_lock = -1;
 static bool requires_tls;
 
 static bool is_loopback(const char *address) {
@@ -39,6 +40,10 @@ static int publish_url(const char *data_dir, const char *host, Error *error) {
     AUTO_FREE char *line = xasprintf(strchr(host, ':') ? "%s://[%s]:%d\n" : "%s://%s:%d\n",
                                      requires_tls && !is_local ? "https" : "http", host, port);
     TRY(file_replace(path, line, strlen(line), 0644, error));
+    /* A file that a dead server left would send a client's key to the port's next owner. */
+    url_lock = open(path, O_RDONLY | O_CLOEXEC);
+    if (url_lock < 0 || fcntl(url_lock, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK}) < 0)
+        return error_errno(error, "cannot lock %s", path);
     log_info("listening on %s", text_trim(line));
     return 0;
 }
@@ -67,6 +72,7 @@ int api_start(const char *data_dir, Error *error) {
 }
 
 void api_stop(void) {
+    close_at(&url_lock);
     http_server_stop(TAKE(server));
     guest_links_close_idle();
     api_tls_stop();

@@ -4,6 +4,7 @@
 #include <openssl/ssl.h>
 
 #define RECORD_MAX ((size_t)SSL3_RT_MAX_PLAIN_LENGTH)
+#define BLOCK_MAX (128 * KIB - 256) /* with its header, a power of two */
 
 static int read_ciphertext(BIO *bio, char *bytes, int size) {
     TlsLayer *layer = BIO_get_data(bio);
@@ -90,7 +91,7 @@ int tls_layer_decrypt(TlsLayer *layer, struct evbuffer *plain, Error *error) {
         if (waiting == 0 && !SSL_has_pending(layer->ssl))
             break;
         struct evbuffer_iovec space;
-        size_t wanted = waiting < RECORD_MAX ? waiting + 1 : RECORD_MAX;
+        size_t wanted = waiting < BLOCK_MAX ? waiting + 1 : BLOCK_MAX;
         if (evbuffer_reserve_space(plain, wanted, &space, 1) != 1)
             return error_set(error, ENOMEM, "out of memory");
         int result = SSL_read_ex(layer->ssl, space.iov_base, space.iov_len, &space.iov_len);
