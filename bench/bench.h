@@ -38,11 +38,12 @@ double percentile(double *samples, size_t count, double percent);
 /* Private resident memory. */
 double process_private_mib(pid_t pid);
 
-/* A server of the benchmark's own, on loopback. Its API is reached with plain blocking calls. */
+/* A server of the benchmark's own, on loopback. */
 typedef struct BenchServer {
     char url[64];
     char key[48];
     pid_t supervisor, control, node;
+    struct Client *client;
 } BenchServer;
 /* `settings` are NAME=VALUE and end in NULL. Returns once it is ready. */
 int bench_server_start(Bench *bench, const char *const *settings, BenchServer *ret, Error *error);
@@ -55,3 +56,19 @@ int bench_request(BenchServer *server, const char *method, const char *path, con
 /* The raw channel's rate in MB/s, each way: an agent that moves frames from or to its own memory,
  * read directly from the VMM, with no process, node, control or HTTP in between. */
 int bench_raw_channel(Bench *bench, double *ret_from_guest, double *ret_to_guest, Error *error);
+
+/* Returns once the server holds at least that many waiting slots and warmed-up guests. */
+int bench_await_spares(BenchServer *server, int slots, int guests, Error *error);
+/* Creates a sandbox of the default template, and gives its path for the caller to free. */
+int bench_sandbox(BenchServer *server, char **ret_path, Error *error);
+/* Runs `argv`, which it takes, and fails unless that exits with 0. `ret` may be NULL. */
+int bench_run(BenchServer *server, const char *sandbox_path, json_t *argv, json_t **ret,
+              Error *error);
+/* Reports NAME_p50, NAME_p90 and NAME_p99 in ms, each beside that percentile of `baseline`. The
+ * p90's ratio should be at most `target`, unless that is 0. */
+void bench_report_times(Bench *bench, const char *name, double *samples, size_t count,
+                        double *baseline, size_t baseline_count, double target);
+double milliseconds_since(int64_t monotonic_ns);
+
+/* Runs one benchmark, and gives {"driver", "accelerator", "figures"}. `count` may be 0. */
+int bench_execute(BenchFunction *function, size_t count, json_t **ret, Error *error);

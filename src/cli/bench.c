@@ -1,7 +1,76 @@
+#include "bench/bench.h"
+
+#include "base/text.h"
 #include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/until_signal.h"
+#include "jail/jail.h"
+
+#include <stdio.h>
+
+static const struct {
+    const char *name;
+    BenchFunction *function;
+} benchmarks[] = {
+    {"create", bench_create},   {"exec", bench_exec},     {"stream", bench_stream},
+    {"density", bench_density}, {"egress", bench_egress}, {"files", bench_files},
+    {"ports", bench_ports},
+};
+
+typedef struct Run {
+    BenchFunction *function;
+    int64_t count;
+    json_t *report;
+} Run;
+
+static int execute(void *argument, Error *error) {
+    Run *run = argument;
+    return bench_execute(run->function, (size_t)run->count, &run->report, error);
+}
+
+static int run_bench(Invocation *invocation, Error *error) {
+    Run run = {0};
+    for (size_t i = 0; i < COUNT(benchmarks); i++)
+        if (text_equal(benchmarks[i].name, invocation->operands[0]))
+            run.function = benchmarks[i].function;
+    if (!run.function)
+        return usage_error(error, "there is no benchmark \"%s\"", invocation->operands[0]);
+    TRY(option_integer(invocation, "count", 1, 100000, &run.count, error));
+    TRY(jail_init(error));
+    TRY(run_until_signal(execute, &run, error));
+    json_auto_t *report = run.report;
+    if (invocation->json) {
+        print_json(report);
+        return 0;
+    }
+    printf("%s with %s\n", json_get_string(report, "driver"),
+           json_get_string(report, "accelerator"));
+    print_table(json_object_get(report, "figures"), (const Column[]){{"FIGURE", "name"},
+                                                                     {"VALUE", "value"},
+                                                                     {"UNIT", "unit"},
+                                                                     {"BASELINE", "baseline"},
+                                                                     {"RATIO", "ratio"},
+                                                                     {"GOAL", "goal"},
+                                                                     {"TARGET", "target"},
+                                                                     {"MET", "met"},
+                                                                     {0}});
+    return 0;
+}
 
 const Command bench_command = {
     .name = "bench",
-    .summary = "Not available yet",
-    .subcommands = (const Command *const[]){NULL},
+    .summary = "Measure this host, each figure beside a baseline from the same run",
+    .description =
+        "NAME is create, exec, stream, density, egress, files or ports. Each starts a server\n"
+        "of its own. docs/performance.md gives the methods.",
+    .operands = "NAME",
+    .operands_min = 1,
+    .operands_max = 1,
+    .options = {(const Option[]){
+        {"count", "N", "How many samples to take, or sandboxes for density", 0},
+        {0},
+    }},
+    .examples = "airlock bench create\nairlock bench exec --count 100 --json",
+    .flags = COMMAND_JSON,
+    .run = run_bench,
 };

@@ -1,0 +1,76 @@
+#include "bench/bare.h"
+
+#include "node/errand.h"
+
+#include <stdlib.h>
+
+#define CHANNEL_BYTES (128 * MIB)
+#define CHANNEL_ROUNDS 5
+
+int bare_open(Bench *bench, Bare *ret, Error *error) {
+    AUTO_FREE char *folder = xasprintf("%s/bare", bench_folder(bench));
+    TRY(host_open(folder, &ret->host, error));
+    return base_open(&ret->host, template_default(), &template_default()->shape, &ret->base, error);
+}
+
+void bare_close(Bare *bare) {
+    base_free(TAKE(bare->base));
+    host_close(&bare->host);
+}
+
+int bare_time_boot(Bare *bare, double *ret_ms, Error *error) {
+    AUTO_FREE char *folder = xasprintf("%s/cold", bare->host.folder);
+    Slot *slot = NULL;
+    int result = base_boot(&bare->host, bare->base, folder, &slot, error);
+    if (result == 0)
+        *ret_ms = milliseconds_since(slot->vm->executed_ns);
+    slot_free(slot);
+    host_remove(folder);
+    return result;
+}
+
+static int restore(Bare *bare, Slot **ret, Error *error) {
+    TRY(slot_prepare(&bare->host, &bare->base->origin, ret, error));
+    TRY(slot_start(*ret, error));
+    return errand_identify(*ret, bare->base->template, NULL, NULL, error);
+}
+
+int bare_time_restore(Bare *bare, double *ret_ms, Error *error) {
+    AUTO_SLOT Slot *slot = NULL;
+    TRY(restore(bare, &slot, error));
+    *ret_ms = milliseconds_since(slot->vm->executed_ns);
+    return 0;
+}
+
+static int time_channel(Slot *slot, bool from_guest, double *ret_rate, Error *error) {
+    json_auto_t *request = json_pack("{ss sI}", "op", "channel.test", "bytes",
+                                     (json_int_t)(from_guest ? CHANNEL_BYTES : 0));
+    AUTO_FREE void *block = xcalloc(1, STREAM_CHUNK);
+    int64_t start = clock_monotonic_ns();
+    AUTO_STREAM Stream *stream = NULL;
+    TRY(mux_open(slot->agent, request, &stream, error));
+    for (size_t sent = 0; !from_guest && sent < CHANNEL_BYTES; sent += STREAM_CHUNK)
+        TRY(stream_send_data(stream, 0, 0, block, STREAM_CHUNK, error));
+    stream_finish(stream);
+    for (Received item = {0}; !item.message;)
+        if (stream_receive(stream, FOREVER, &item, error) <= 0)
+            return error_wrap(error, -EIO, "the channel failed");
+    *ret_rate = (double)CHANNEL_BYTES / 1e3 / milliseconds_since(start);
+    return 0;
+}
+
+int bench_raw_channel(Bench *bench, double *ret_from_guest, double *ret_to_guest, Error *error) {
+    AUTO_BARE bare = {0};
+    AUTO_SLOT Slot *slot = NULL;
+    TRY(bare_open(bench, &bare, error));
+    TRY(restore(&bare, &slot, error));
+    double *results[] = {ret_to_guest, ret_from_guest};
+    for (size_t from_guest = 0; from_guest < COUNT(results); from_guest++) {
+        double rates[CHANNEL_ROUNDS];
+        for (size_t i = 0; results[from_guest] && i < CHANNEL_ROUNDS; i++)
+            TRY(time_channel(slot, from_guest, &rates[i], error));
+        if (results[from_guest])
+            *results[from_guest] = percentile(rates, CHANNEL_ROUNDS, 50);
+    }
+    return 0;
+}

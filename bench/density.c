@@ -1,0 +1,104 @@
+/* What idle sandboxes cost the host, and whether the server's own share grows with their number. */
+#include "base/task.h"
+#include "bench/bench.h"
+#include "bench/processes.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define FEW 5
+#define WARMED 5
+#define SETTLE_MS 3000
+#define IDLE_MS 10000
+#define VMM_WORD                                                                                   \
+    "/" /* the node's other children are roles of our own, with no path in their arguments */
+
+typedef struct Cost {
+    double mib, cpu_ms;
+} Cost;
+
+static Cost server_cost(const BenchServer *server) {
+    return (Cost){process_private_mib(server->control) + process_private_mib(server->node),
+                  (double)(process_cpu_ns(server->control) + process_cpu_ns(server->node)) / 1e6};
+}
+
+static int add_sandboxes(BenchServer *server, size_t count, Cost *ret_each, Error *error) {
+    Cost before = server_cost(server);
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *path = NULL;
+        TRY(bench_sandbox(server, &path, error));
+    }
+    task_sleep(SETTLE_MS);
+    Cost after = server_cost(server);
+    *ret_each = (Cost){(after.mib - before.mib) / (double)count,
+                       (after.cpu_ms - before.cpu_ms) / (double)count};
+    return 0;
+}
+
+static void report_spread(Bench *bench, const char *name, const char *unit, double *samples,
+                          size_t count, double target) {
+    static const int percents[] = {50, 90, 99};
+    for (size_t i = 0; i < COUNT(percents); i++) {
+        AUTO_FREE char *full_name = xasprintf("%s_p%d", name, percents[i]);
+        bench_report(bench,
+                     &(Figure){full_name, unit, percentile(samples, count, percents[i]), 0,
+                               target > 0 && percents[i] == 90 ? GOAL_VALUE_AT_MOST : GOAL_NONE,
+                               target});
+    }
+}
+
+static int report_guests(Bench *bench, const BenchServer *server, size_t count, bool warmed,
+                         Error *error) {
+    AUTO_FREE pid_t *vmms = xcalloc(count, sizeof *vmms);
+    AUTO_FREE double *memory = xcalloc(count, sizeof *memory);
+    AUTO_FREE double *cpu = xcalloc(count, sizeof *cpu);
+    if (children_matching(server->node, VMM_WORD, vmms, count) != count)
+        return error_set(error, EIO, "some of the sandboxes have ended");
+    for (size_t i = 0; i < count; i++)
+        cpu[i] = (double)process_cpu_ns(vmms[i]);
+    int64_t start = clock_monotonic_ns();
+    task_sleep(IDLE_MS);
+    for (size_t i = 0; i < count; i++)
+        cpu[i] = ((double)process_cpu_ns(vmms[i]) - cpu[i]) / 1e6 / milliseconds_since(start) * 100;
+    for (size_t i = 0; i < count; i++)
+        memory[i] = process_private_mib(vmms[i]);
+    report_spread(bench, warmed ? "warmed_memory" : "idle_memory", "MiB", memory, count,
+                  warmed ? 0 : 25);
+    report_spread(bench, warmed ? "warmed_cpu" : "idle_cpu", "% of a core", cpu, count,
+                  warmed ? 0 : 0.5);
+    return 0;
+}
+
+static int measure_idle(Bench *bench, size_t many, Error *error) {
+    CLEANUP(bench_server_stop) BenchServer server = {0};
+    const char *settings[] = {"AIRLOCK_SLOTS=0", "AIRLOCK_POOL_SIZE=0",
+                              "AIRLOCK_MEMORY_MIB=1048576", NULL};
+    TRY(bench_server_start(bench, settings, &server, error));
+    /* What the first create sets up for good would flatter the later ones. */
+    AUTO_FREE char *first = NULL;
+    TRY(bench_sandbox(&server, &first, error));
+    TRY(bench_request(&server, "DELETE", first, NULL, NULL, error));
+    Cost few, rest;
+    TRY(add_sandboxes(&server, FEW, &few, error));
+    fprintf(stderr, "going from %d sandboxes to %zu\n", FEW, many);
+    TRY(add_sandboxes(&server, many - FEW, &rest, error));
+    TRY(report_guests(bench, &server, many, false, error));
+    bench_report(bench, &(Figure){"server_memory_per_sandbox", "KiB", rest.mib * 1024,
+                                  few.mib * 1024, GOAL_RATIO_AT_MOST, 1.1});
+    bench_report(bench, &(Figure){"server_cpu_per_create", "ms", rest.cpu_ms, few.cpu_ms,
+                                  GOAL_RATIO_AT_MOST, 1.1});
+    return 0;
+}
+
+int bench_density(Bench *bench, Error *error) {
+    size_t many = bench_count(bench, 50);
+    if (many <= FEW)
+        return error_set(error, EINVAL, "density needs more than %d sandboxes", FEW);
+    TRY(measure_idle(bench, many, error));
+    CLEANUP(bench_server_stop) BenchServer server = {0};
+    AUTO_FREE char *pool = xasprintf("AIRLOCK_POOL_SIZE=%d", WARMED);
+    TRY(bench_server_start(bench, (const char *[]){"AIRLOCK_SLOTS=0", pool, NULL}, &server, error));
+    TRY(bench_await_spares(&server, 0, WARMED, error));
+    task_sleep(SETTLE_MS);
+    return report_guests(bench, &server, WARMED, true, error);
+}
