@@ -39,7 +39,7 @@ def test_a_tree_comes_back_as_it_went(files, cli, tmp_path):
     (tree / "dangling").symlink_to("/no/such")
     os.utime(tree / "a b", (0, 1234567890.5))
 
-    assert cli.json("cp", tree, remote(files)) == {"files": 5, "bytes": 700_008, "skipped": 0}
+    assert cli.json("cp", "-u", "user", tree, remote(files)) == {"files": 5, "bytes": 700_008, "skipped": 0}
     assert files.sh("tree/run.sh; find tree ! -user user") == "ran\n"
     for _ in range(2):
         done = cli("cp", "--progress", remote(files, "tree/."), tmp_path / "back", umask=0o022)
@@ -93,10 +93,10 @@ def test_file_command(files, cli):
     file("write", "d/f", input=b"\0one")
     file("write", "d/f", "--append", input=b"\xfftwo")
     file("move", "d/f", files.path("d/\x1b[2J"))
-    file("update", "d/\x1b[2J", "--mode", "640", "--owner", "root")
+    file("update", "d/\x1b[2J", "--mode", "640", "--owner", "user")
     assert file("read", "d/\x1b[2J", input=b"") == b"\0one\xfftwo"
     table = file("list", ".", "--depth", "2")
-    assert table.splitlines()[-1].split()[:5] == ["file", "0640", "root", "user", "8"]
+    assert table.splitlines()[-1].split()[:5] == ["file", "0640", "user", "root", "8"]
     assert "\x1b" not in table
     assert json.loads(file("stat", "d", "--json"))["file_type"] == "directory"
     assert "&signature=v1_" in file("url", "d/f")

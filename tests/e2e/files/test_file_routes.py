@@ -32,7 +32,7 @@ def start_upload(files, name, length, **query):
 
 
 def test_a_written_file_is_described_and_read_back(files):
-    assert files.write("f", b"\0\xffhello").json == {"bytes_written": 7}
+    assert files.write("f", b"\0\xffhello", user="user").json == {"bytes_written": 7}
     entry = files.stat("f")
     assert abs(entry.pop("modified_unix_ms") / 1000 - time.time()) < 120
     assert entry.pop("modified_at").endswith("Z")
@@ -84,17 +84,17 @@ def test_paths_start_from_the_users_home(files):
     def resolved(path, **fields):
         return files.call("stat", **{"path": path} | fields).json["entry"]["path"]
 
-    assert resolved("~") == resolved(".") == resolved("/home//user/x/../") == "/home/user"
-    assert resolved("~", user="root") == "/root"
+    assert resolved("~") == resolved(".") == resolved("//root/x/../") == "/root"
+    assert resolved("~", user="user") == "/home/user"
     assert resolved("../../..") == "/"
 
 
 def test_owners_and_modes(files):
-    files.put("a/b/f", b"1", parents="true", user="root", mode=0o750)
-    assert files.sh("stat -c '%U %a' a a/b a/b/f") == "root 755\nroot 755\nroot 750\n"
-    assert files.put("a/b/f", b"2").json["entry"]["owner"] == "root"
-    entry = files.put("a/b/f", b"3", user="user").json["entry"]
-    assert (entry["owner"], entry["mode"]) == ("user", 0o750)
+    files.put("a/b/f", b"1", parents="true", user="user", mode=0o750)
+    assert files.sh("stat -c '%U %a' a a/b a/b/f") == "user 755\nuser 755\nuser 750\n"
+    assert files.put("a/b/f", b"2").json["entry"]["owner"] == "user"
+    entry = files.put("a/b/f", b"3", user="root").json["entry"]
+    assert (entry["owner"], entry["mode"]) == ("root", 0o750)
     changes = {"mode": 0o600, "owner": "4321", "group": "sudo", "modified_unix_ms": 1500}
     entry = files.call("update", "a/b/f", metadata={"k": "é"}, **changes).json["entry"]
     assert {name: entry[name] for name in changes} == changes
@@ -121,7 +121,7 @@ def test_append_happens_once_for_one_key(files):
 
 
 def test_appends_that_race_to_make_a_file_all_count(files):
-    with start_upload(files, "log", 2, append="true") as slow:
+    with start_upload(files, "log", 2, append="true", user="user") as slow:
         slow.sendall(b"a")
         wait_until(files.names, "the first append to begin")
         files.put("log", b"b", append="true")
