@@ -5,7 +5,6 @@
 #include "control/egress_keys.h"
 #include "control/egress_log.h"
 #include "control/egress_refresh.h"
-#include "secrets/oauth2.h"
 #include "secrets/wipe.h"
 #include "wire/egress.h"
 
@@ -33,7 +32,7 @@ int egress_init(const char *data_dir, Error *error) {
 void egress_done(void) {
     egress_refresh_stop();
     egress_log_stop();
-    oauth2_forget_all();
+    egress_credential_done();
     egress_keys_forget();
     egress_plan_done();
     json_decref(TAKE(paces));

@@ -4,8 +4,11 @@
 #include "base/task.h"
 #include "base/text.h"
 #include "control/egress_keys.h"
+#include "gateway/dialer/resolve.h"
+#include "gateway/dialer/upstream_proxy.h"
 #include "secrets/fetch.h"
 #include "secrets/material.h"
+#include "secrets/oauth2.h"
 #include "secrets/store.h"
 #include "secrets/wipe.h"
 #include "store/db.h"
@@ -16,10 +19,21 @@
 #define TURNS_PER_TENANT_MAX 4
 
 static int64_t cache_seconds;
+static json_t *proxy;
 
 int egress_credential_init(Error *error) {
     cache_seconds = 30;
+    TRY(upstream_proxy_from_settings(&proxy, error));
     return setting_integer("AIRLOCK_SECRET_CACHE_SECONDS", 1, 3600, &cache_seconds, error);
+}
+
+void egress_credential_done(void) {
+    oauth2_forget_all();
+    json_decref(TAKE(proxy));
+}
+
+static bool is_proxied(const char *name, const Address *address) {
+    return upstream_proxy_applies(proxy, name, address);
 }
 
 /* Each outside request holds a thread, and one tenant's slow endpoint must not take them all. A
@@ -79,7 +93,7 @@ static int gather(Gathering *gathering, const char *name, Error *error) {
 
 /* A token URL is held to the ceilings, the scopes and the private ranges. It need not be in the
  * sandbox's own rules, since the guest should not reach it. */
-static int guard_for(const json_t *plan, Policy **ret, Error *error) {
+static int limits_of(const json_t *plan, Policy **ret, Error *error) {
     json_auto_t *limits = json_copy((json_t *)plan);
     json_object_update_new(limits, json_pack("{s{s{ss}} s{} s[]}", "sandbox", "egress",
                                              "default_action", "allow", "profiles", "bindings"));
@@ -93,13 +107,14 @@ static int produce(const Standing *standing, const json_t *plan, const Credentia
     Gathering gathering = {standing, credential, values, BUILT_IN_TTL_MS, &turn};
     for (size_t i = 0; i < json_array_size(credential->secrets); i++)
         TRY(gather(&gathering, json_string_value(json_array_get(credential->secrets, i)), error));
-    AUTO_POLICY Policy *guard = NULL;
+    AUTO_POLICY Policy *limits = NULL;
     if (credential->type == CREDENTIAL_OAUTH2) {
-        TRY(guard_for(plan, &guard, error));
+        TRY(limits_of(plan, &limits, error));
         TRY(turn_take(&standing->tenant_id, &turn, error));
     }
     AUTO_FREE char *owner = xasprintf("%s %s", standing->tenant_id.text, standing->group.text);
-    return credential_material(credential, values, gathering.ttl_ms, owner, guard, ret, error);
+    FetchGuard guard = {limits, address_is_this_host, is_proxied};
+    return credential_material(credential, values, gathering.ttl_ms, owner, &guard, ret, error);
 }
 
 int egress_credential(const Standing *standing, const char *binding_id, json_t **ret,
@@ -113,10 +128,7 @@ int egress_credential(const Standing *standing, const char *binding_id, json_t *
             continue;
         AUTO_CREDENTIAL credential = {0};
         TRY(credential_parse(json_object_get(binding, "credential"), &credential, error));
-        int result = produce(standing, plan, &credential, ret, error);
-        const char *name = json_string_value(json_array_get(credential.secrets, 0));
-        return result < 0 ? error_wrap(error, result, "the credential %s is not available", name)
-                          : 0;
+        return produce(standing, plan, &credential, ret, error);
     }
-    return error_set(error, ENOENT, "the credential has just been changed or revoked; try again");
+    return error_set(error, ENOENT, "it has just been changed or revoked; try again");
 }

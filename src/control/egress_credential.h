@@ -3,7 +3,8 @@
 
 #include "control/egress_plan.h"
 
-/* Reads AIRLOCK_SECRET_CACHE_SECONDS. */
 int egress_credential_init(Error *error);
+void egress_credential_done(void);
+
 /* The reply to EGRESS_OP_CREDENTIAL. This may wait for a store or a token endpoint. */
 int egress_credential(const Standing *standing, const char *binding_id, json_t **ret, Error *error);

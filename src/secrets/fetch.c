@@ -6,7 +6,6 @@
 #include "secrets/wipe.h"
 
 #include <curl/curl.h>
-#include <ifaddrs.h>
 #include <netdb.h>
 #include <openssl/ssl.h>
 #include <string.h>
@@ -53,7 +52,7 @@ static int list_headers(const json_t *headers, CurlList **list, Error *error) {
     return 0;
 }
 
-/* `address`, unless NULL, is dialed whatever libcurl makes of the URL. */
+/* `address`, unless NULL, is dialed directly, whatever libcurl makes of the URL. */
 static int perform(Transfer *transfer, const Address *address, uint16_t port) {
     const Fetch *fetch = transfer->fetch;
     CLEANUP(curl_slist_free_all_at) CurlList *headers = NULL;
@@ -71,7 +70,7 @@ static int perform(Transfer *transfer, const Address *address, uint16_t port) {
     curl_easy_setopt(curl, CURLOPT_URL, fetch->url);
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_CONNECT_TO, pin);
-    curl_easy_setopt(curl, CURLOPT_PROXY, fetch->proxy ? fetch->proxy : "");
+    curl_easy_setopt(curl, CURLOPT_PROXY, fetch->proxy && !address ? fetch->proxy : "");
     curl_easy_setopt(curl, CURLOPT_NOPROXY, "");
     curl_easy_setopt(curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
@@ -98,50 +97,53 @@ static int perform(Transfer *transfer, const Address *address, uint16_t port) {
     return code ? error_set(transfer->error, EAGAIN, "%s", curl_easy_strerror(code)) : (int)status;
 }
 
-/* Not being able to tell counts as yes. */
-static bool is_own_address(const Address *address) {
-    struct ifaddrs *interfaces = NULL;
-    if (getifaddrs(&interfaces) < 0)
-        return true;
-    Address unwrapped = address_unwrap(address);
-    bool found = false;
-    for (const struct ifaddrs *at = interfaces; at && !found; at = at->ifa_next) {
-        Address own;
-        found = at->ifa_addr && address_from_socket(at->ifa_addr, &own) &&
-                (!memcmp(&own, address, sizeof own) || !memcmp(&own, &unwrapped, sizeof own));
-    }
-    freeifaddrs(interfaces);
-    return found;
-}
-
-static int check(const Transfer *transfer, const PolicyQuery *query) {
-    Decision decision = policy_decide(transfer->fetch->guard, query);
+/* 1 if it is allowed whatever address the name has, and 0 if that is not settled. */
+static int check(const Transfer *transfer, PolicyQuery query, const Address *address) {
+    const FetchGuard *guard = transfer->fetch->guard;
+    query.address = address;
+    query.address_is_host = address && guard->is_this_host(address);
+    Decision decision = policy_decide(guard->policy, &query);
     if (decision.allowed)
-        return 0;
+        return !decision.needs_address;
     DecisionText text;
-    decision_describe(&decision, query, &text);
+    decision_describe(&decision, &query, &text);
     return error_set(transfer->error, EACCES, "%s", text.sentence);
 }
 
+/* The proxy resolves the name again, and may pick any of its addresses. */
+static int perform_through_proxy(Transfer *transfer, const PolicyQuery *query,
+                                 const AddressInfo *found) {
+    Address address;
+    for (; found; found = found->ai_next)
+        if (address_from_socket(found->ai_addr, &address))
+            TRY(check(transfer, *query, &address));
+    return perform(transfer, NULL, 0);
+}
+
 static int perform_guarded(Transfer *transfer) {
+    const FetchGuard *guard = transfer->fetch->guard;
     Url url;
     TRY(url_split(transfer->fetch->url, &url, transfer->error));
     PolicyQuery query = url_query(&url, transfer->fetch->body ? "POST" : "GET");
-    TRY(check(transfer, &query));
+    int is_settled = check(transfer, query, query.address);
+    TRY(is_settled);
     AddressText literal = address_format(&url.host.address);
     const char *host = query.name ? query.name : literal.text;
     CLEANUP(freeaddrinfo_at) AddressInfo *found = NULL;
     int code = getaddrinfo(host, NULL, &(AddressInfo){.ai_socktype = SOCK_STREAM}, &found);
+    /* Behind a proxy, outside names often resolve only there. */
+    if (code && is_settled && guard->is_proxied(query.name, query.address))
+        return perform(transfer, NULL, 0);
     int result =
         error_set(transfer->error, EAGAIN, "cannot resolve %s: %s", host, gai_strerror(code));
     for (const AddressInfo *at = found; at && !transfer->was_connected; at = at->ai_next) {
         Address address;
         if (!address_from_socket(at->ai_addr, &address))
             continue;
-        query.address = &address;
-        query.address_is_host = is_own_address(&address);
-        result = check(transfer, &query);
-        if (result == 0)
+        if (guard->is_proxied(query.name, &address))
+            return perform_through_proxy(transfer, &query, found);
+        result = check(transfer, query, &address);
+        if (result >= 0)
             result = perform(transfer, &address, query.port);
     }
     return result;

@@ -6,14 +6,21 @@
 #define FETCH_TIMEOUT_MS 8000
 #define FETCH_REPLY_MAX (256 * KIB)
 
+/* Holds a URL that a tenant chose to the rules of the dialer. It is used on another thread. */
+typedef struct FetchGuard {
+    const Policy *policy;
+    bool (*is_this_host)(const Address *address);
+    /* Whether to use the fetch's proxy. Either argument may be NULL. */
+    bool (*is_proxied)(const char *name, const Address *address);
+} FetchGuard;
+
 typedef struct Fetch {
     const char *url;
-    const json_t *headers; /* name -> value */
-    const char *body;      /* NULL for a GET */
-    const char *ca_file;   /* trusted besides the system's; may be NULL */
-    const char *proxy;     /* NULL for none, whatever the environment says */
-    /* For a URL that a tenant chose: only an address that this allows is dialed. */
-    const Policy *guard;
+    const json_t *headers;   /* name -> value */
+    const char *body;        /* NULL for a GET */
+    const char *ca_file;     /* trusted besides the system's; may be NULL */
+    const char *proxy;       /* NULL for none, whatever the environment says */
+    const FetchGuard *guard; /* NULL for a URL that the operator chose */
 } Fetch;
 
 /* Returns the status, with *ret = NULL unless the body is a JSON object. No answer is -EAGAIN, and

@@ -109,7 +109,7 @@ static int add_token(json_t *material, const TokenRequest *request, Error *error
 }
 
 int credential_material(const Credential *credential, const json_t *values, int64_t ttl_ms,
-                        const char *owner, const Policy *guard, json_t **ret, Error *error) {
+                        const char *owner, const FetchGuard *guard, json_t **ret, Error *error) {
     AUTO_SECRET_JSON json_t *material =
         json_pack("{sI s[]}", "ttl_ms", (json_int_t)ttl_ms, "masks");
     const char *value = credential->secret ? json_get_string(values, credential->secret) : NULL;

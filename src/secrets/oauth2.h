@@ -4,13 +4,14 @@
 #pragma once
 
 #include "policy/credential.h"
+#include "secrets/fetch.h"
 
 typedef struct TokenRequest {
     const Oauth2Spec *spec;
     const char *client_secret; /* may be NULL in an exchange */
     const char *subject_token; /* set for an exchange */
     const char *owner;         /* tokens are shared only under the same owner */
-    const Policy *guard;       /* where the token URL may lead */
+    const FetchGuard *guard;   /* where the token URL may lead */
 } TokenRequest;
 
 /* Call it from a task. Callers that want the same token share one request. */

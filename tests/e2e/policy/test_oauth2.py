@@ -31,6 +31,10 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    def do_CONNECT(self):
+        self.server.requests.append(self.path)
+        self.send_error(403)
+
     def log_message(self, *_):
         pass
 
@@ -176,3 +180,20 @@ def test_a_token_url_is_under_the_ceiling(control, tenant, endpoint):
     with client(tenant, endpoint.url) as sandbox, pytest.raises(Refused, match="tenant:default"):
         control.node.credential(sandbox)
     assert endpoint.requests == []
+
+
+def test_a_token_url_goes_through_the_upstream_proxy(start_control, endpoint):
+    with token_endpoint("127.0.0.1") as proxy, token_endpoint("127.0.0.2") as excepted:
+        control = start_control(
+            AIRLOCK_EGRESS_PROXY=f"http://127.0.0.1:{proxy.server_port}",
+            AIRLOCK_EGRESS_NO_PROXY="127.0.0.2",
+            AIRLOCK_EGRESS_ALLOW_PRIVATE="127.0.0.2",
+        )
+        put_secret(control.api, "client", CLIENT_SECRET)
+        direct = client(control.api, excepted.url, allow_plain_http=True)
+        assert control.node.credential(direct)["value"] == "Bearer token-1"
+        with pytest.raises(Refused, match="platform:loopback"):
+            control.node.credential(client(control.api, endpoint.url))
+        with pytest.raises(Refused, match="cannot reach the token endpoint"):
+            control.node.credential(client(control.api, "https://only-the-proxy-knows.test/"))
+        assert proxy.requests == ["only-the-proxy-knows.test:443"]

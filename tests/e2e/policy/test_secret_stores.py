@@ -152,7 +152,7 @@ def test_vault(start_control, vault, tmp_path):
         value_for(control, tenant)
     vault.kill()
     vault.wait()
-    with pytest.raises(Refused, match="credential key is not available: cannot reach Vault"):
+    with pytest.raises(Refused, match="cannot reach Vault"):
         value_for(control, tenant)
 
 

@@ -83,7 +83,7 @@ def test_rotation_keeps_a_binding_and_revocation_ends_it(tenant, node):
         assert node.refreshed.count(sandbox.id) == 2
         with pytest.raises(Refused, match="revoked"):
             node.call("credential", sandbox, binding=binding)
-        with pytest.raises(Refused, match="credential key is not available: there is no secret"):
+        with pytest.raises(Refused, match="there is no secret key"):
             node.credential(sandbox)
 
 
