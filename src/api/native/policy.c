@@ -11,8 +11,10 @@ static int get_policy(Call *call, Error *error) {
     TRY(egress_policy_get(call->sandbox, &call->reply, error));
     if (!call->reply)
         return error_set(error, ENOENT, "the sandbox has no network policy of its own");
-    if (!json_get_string(call->reply, "version"))
-        json_object_set_new(call->reply, "version", json_string("v1"));
+    /* SPACE's clients expect these keys, whatever the request left out. */
+    json_auto_t *usual = json_pack("{s:s, s:[], s:[]}", "default_action", "deny", "allow", "deny");
+    json_object_update_missing(json_object_get(call->reply, "egress"), usual);
+    json_object_set_new(call->reply, "version", json_string("v1"));
     AUTO_FREE char *text = json_dumps(call->reply, JSON_COMPACT | JSON_SORT_KEYS);
     exchange_set_headerf(call->exchange, "ETag", "\"%.32s\"", sha256_text(text).hex);
     return 0;

@@ -1,7 +1,7 @@
 """Stores, OAuth2, the layers above a sandbox and drafted policies, with real gateways."""
 
 import pytest
-from harness import wait_until
+from harness import Server, wait_until
 from rig import EgressServer, Guest, Secret, policy, read_to_end
 
 
@@ -110,3 +110,21 @@ def test_a_drafted_policy_repeats_the_run_and_nothing_else(egress_server, new_gu
     assert guest.https("api.test", "/v1/files", "POST").status == 403
     assert guest.http("files.test", "/a/b.txt").status == 403
     assert guest.resolve("other.test") is None
+
+
+@pytest.mark.vm
+@pytest.mark.full
+def test_a_finished_run_leaves_its_log_to_draft_from(internet, egress_settings, tmp_path):
+    (tmp_path / "key").write_text("dummy-from-a-file\n")
+    with Server(AIRLOCK_SECRETS_DIR=tmp_path, **egress_settings) as server:
+        server.cli("secret", "set", "KEY", "--from-file", "key")
+        fetch = ("--", "curl", "-fsS", "https://api.test/v1/models")
+        assert (
+            server.cli("run", "--allow", "*.test", "--secret", "KEY@api.test", *fetch).stdout
+            == "ok"
+        )
+        (entry,) = (e for e in server.cli.json("egress", "log") if e["kind"] == "request")
+        assert (entry["path"], entry["credentials"]) == ("/v1/models", ["KEY"])
+        (tmp_path / "draft.yaml").write_text(server.cli("policy", "suggest").stdout)
+        assert server.cli("run", "--policy", tmp_path / "draft.yaml", *fetch).stdout == "ok"
+    assert tokens_seen(internet, "/v1/models")[0] == ["Bearer dummy-from-a-file"]

@@ -24,10 +24,13 @@ def test_a_sandbox_without_a_policy_reaches_nothing(tenant):
 
 
 def test_a_change_is_pushed_before_it_is_acknowledged(tenant, node):
-    first = {"version": "v1", "egress": {"default_action": "deny", "allow": [{"domain": "a.test"}]}}
+    first = {"egress": {"allow": [{"domain": "a.test"}]}}
     with tenant.create_sandbox(network_policy=first) as sandbox:
         before = tenant.request("GET", f"{sandbox.path}/network-policy", expect=200)
-        assert before.json == first
+        assert before.json == {
+            "version": "v1",
+            "egress": {"default_action": "deny", "deny": []} | first["egress"],
+        }
         node.refreshed.clear()
         tenant.call("PATCH", sandbox.path, change(allowing("b.test")))
         assert sandbox.id in node.refreshed
