@@ -20,7 +20,8 @@ struct Process {
     bool terminal;
     bool transient; /* the host's own errand: unlisted, and killed if its reader leaves */
 
-    int input; /* -1 once closed */
+    int input;           /* -1 once closed */
+    int64_t input_bytes; /* that it has been given */
     Lock input_lock;
     struct event *sources[2]; /* standard output and error, while they are open */
     bool paused, is_bulk;

@@ -1,10 +1,10 @@
 /* The "process." requests. */
-#include "base/socket.h"
 #include "guest/operations.h"
 #include "guest/process.h"
 #include "guest/spawn.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 static int send_gap(Stream *stream, Reader *reader, bool lost, Error *error) {
     reader_advance(reader, reader->process->output.start);
@@ -80,7 +80,22 @@ static int require_running(const Process *process, Error *error) {
     return process->exit ? error_set(error, ESRCH, "the process has exited") : 0;
 }
 
-static int serve_write(void *context, Stream *stream, UNUSED json_t *request, Error *error) {
+/* Counts as it goes, so a writer that is cut off can send the same bytes again: those before
+ * `input_bytes` are skipped. *offset is where `item` starts, and moves past it. */
+static int give_input(Process *process, int input, const Received *item, int64_t *offset) {
+    int64_t end = *offset += (int64_t)item->length;
+    while (process->input_bytes < end) {
+        size_t left = (size_t)(end - process->input_bytes);
+        ssize_t wrote = write(input, item->bytes + item->length - left, left);
+        if (wrote >= 0)
+            process->input_bytes += wrote;
+        else
+            TRY(errno == EAGAIN ? task_wait_fd(input, EV_WRITE, FOREVER) : -EPIPE);
+    }
+    return 0;
+}
+
+static int serve_write(void *context, Stream *stream, json_t *request, Error *error) {
     Process *process = context;
     HOLD_LOCK(&process->input_lock);
     TRY(require_running(process, error));
@@ -88,10 +103,12 @@ static int serve_write(void *context, Stream *stream, UNUSED json_t *request, Er
     AUTO_CLOSE int input = fcntl(process->input, F_DUPFD_CLOEXEC, 3);
     if (input < 0)
         return error_set(error, EPIPE, "the process's standard input is closed");
+    int64_t offset = process->input_bytes;
+    TRY(json_field_integer(request, "offset", 0, process->input_bytes, &offset, error));
     Received item;
     int result;
     while ((result = stream_receive(stream, FOREVER, &item, error)) > 0)
-        if (fd_send(input, item.bytes, item.length, FOREVER, NULL) < 0)
+        if (item.bytes && give_input(process, input, &item, &offset) < 0)
             return error_set(error, EPIPE, "the process no longer reads its standard input");
     TRY(result);
     return stream_send_packed(stream, error, "{}");

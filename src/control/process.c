@@ -191,7 +191,14 @@ int process_read(ProcessReader *reader, Deadline deadline, ProcessEvent *ret, Er
 
 int process_write(const Sandbox *sandbox, const ProcessSelector *selector, const void *bytes,
                   size_t length, Error *error) {
+    return process_write_at(sandbox, selector, PROCESS_INPUT_END, bytes, length, error);
+}
+
+int process_write_at(const Sandbox *sandbox, const ProcessSelector *selector, int64_t offset,
+                     const void *bytes, size_t length, Error *error) {
     json_auto_t *request = request_for("process.write", selector);
+    if (offset != PROCESS_INPUT_END)
+        json_object_set_new(request, "offset", json_integer(offset));
     AUTO_STREAM Stream *stream = NULL;
     TRY(agent_open(sandbox, request, &stream, error));
     TRY(stream_send_data(stream, 0, 0, bytes, length, error));

@@ -6,6 +6,7 @@
 #define PROCESS_ARGUMENTS_MAX 4096
 #define PROCESS_ARGUMENT_BYTES_MAX (256 * KIB)
 #define PROCESS_OUTPUT_LIVE (-1)
+#define PROCESS_INPUT_END (-1)
 
 /* Everything is borrowed. A process leads its own session, and signals go to its whole group. */
 typedef struct ProcessSpec {
@@ -85,6 +86,10 @@ int process_read(ProcessReader *reader, Deadline deadline, ProcessEvent *ret, Er
 /* Returns once the process's stdin or terminal has taken the bytes. A closed stdin is -EPIPE. */
 int process_write(const Sandbox *sandbox, const ProcessSelector *selector, const void *bytes,
                   size_t length, Error *error);
+/* `offset` counts all input before these bytes. What the process already has is skipped, so a write
+ * that was cut off can be repeated. An offset past the end is -EINVAL. */
+int process_write_at(const Sandbox *sandbox, const ProcessSelector *selector, int64_t offset,
+                     const void *bytes, size_t length, Error *error);
 /* Repeatable. -EINVAL on a terminal. */
 int process_close_stdin(const Sandbox *sandbox, const ProcessSelector *selector, Error *error);
 /* -ESRCH once it has exited. */

@@ -52,7 +52,6 @@ Session *session_from_row(json_t *row) {
         .protocol = json_get_string(row, "target_protocol"),
         .path = json_get_string(row, "target_path"),
         .attach_count = json_get_integer(row, "attach_count"),
-        .input_bytes = json_get_integer(row, "input_bytes"),
         .created_at = json_get_integer(row, "created_at"),
         .updated_at = json_get_integer(row, "updated_at"),
         .expires_at = json_get_integer(row, "expires_at"),
@@ -102,9 +101,9 @@ int session_create(const Sandbox *sandbox, const SessionSpec *spec, Session **re
     int64_t now = clock_unix_ms();
     TRY(db_execute(error,
                    "INSERT INTO sessions (id, sandbox_id, kind, state, request, target_port, "
-                   "target_protocol, target_path, attach_count, input_bytes, created_at, "
+                   "target_protocol, target_path, attach_count, created_at, "
                    "updated_at, expires_at) "
-                   "VALUES ($1, $2, $3, 'pending', $4, $5, $6, $7, 0, 0, $8, $8, $9)",
+                   "VALUES ($1, $2, $3, 'pending', $4, $5, $6, $7, 0, $8, $8, $9)",
                    "sssjNssII", id.text, sandbox->id.text, kinds[spec->kind].name, spec->request,
                    (int64_t)spec->port, spec->protocol, spec->path, now,
                    now + SESSION_LIFETIME_MS));
@@ -150,12 +149,6 @@ int session_note_attach(const Session *session, Error *error) {
                    "state = CASE WHEN state IN ('pending', 'failed') THEN 'open' ELSE state END, "
                    "updated_at = $2 WHERE id = $1",
                    "sI", session->id.text, clock_unix_ms()));
-    return 0;
-}
-
-int session_note_input(const Session *session, int64_t input_bytes, Error *error) {
-    TRY(db_execute(error, "UPDATE sessions SET input_bytes = $2 WHERE id = $1", "sI",
-                   session->id.text, input_bytes));
     return 0;
 }
 

@@ -43,7 +43,6 @@ typedef struct Session {
     int port;
     const char *protocol, *path;
     int64_t attach_count;
-    int64_t input_bytes; /* that its process has taken from writers which have since left */
     int64_t created_at, updated_at, expires_at;
     json_t *row; /* owns the strings */
 } Session;
@@ -67,7 +66,6 @@ Session *session_from_row(json_t *row);
 
 /* Counts an attach that succeeded, and opens a pending session. */
 int session_note_attach(const Session *session, Error *error);
-int session_note_input(const Session *session, int64_t input_bytes, Error *error);
 /* To SESSION_CLOSED or SESSION_FAILED. */
 int session_end(const Session *session, SessionState state, Error *error);
 /* Voids its tokens and ends its attachments. What it led to goes on. */

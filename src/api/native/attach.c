@@ -6,7 +6,6 @@
 #include "api/native/process_stream.h"
 #include "api/native/processes.h"
 #include "base/text.h"
-#include "control/session_input.h"
 
 #define FIRST_FRAME_MS 10000
 
@@ -15,39 +14,34 @@ typedef struct Attach {
     Outlet outlet;
     Attachment attachment;
     ProcessStream process;
-    SessionInput *input;
+    ProcessSelector selector;
     Task *sender;
     bool client_left;
 } Attach;
 
-static ProcessSelector process_of(const Attach *attach) {
-    return (ProcessSelector){.id = attach->call->session->process_id.text};
-}
-
 static int on_input(Attach *attach, const AttachFrame *frame, Error *error) {
-    int64_t offset = INPUT_AT_END;
+    int64_t offset = PROCESS_INPUT_END;
     TRY(json_field_integer(frame->fields, "offset", 0, EVENT_ID_BASE, &offset, error));
     if (!frame->data)
         return error_field(error, EINVAL, "data_base64", "data_base64 must be a base64 string");
-    return session_input_write(attach->input, offset, frame->data, frame->data_length, error);
+    return process_write_at(attach->call->sandbox, &attach->selector, offset, frame->data,
+                            frame->data_length, error);
 }
 
 static int on_close_stdin(Attach *attach, UNUSED const AttachFrame *frame, Error *error) {
-    return session_input_finish(attach->input, error);
+    return process_close_stdin(attach->call->sandbox, &attach->selector, error);
 }
 
 static int on_signal(Attach *attach, const AttachFrame *frame, Error *error) {
     int signal = 0;
     TRY(signal_read(frame->fields, &signal, error));
-    ProcessSelector process = process_of(attach);
-    return process_signal(attach->call->sandbox, &process, signal, error);
+    return process_signal(attach->call->sandbox, &attach->selector, signal, error);
 }
 
 static int on_resize(Attach *attach, const AttachFrame *frame, Error *error) {
     int columns = 0, rows = 0;
     TRY(terminal_size_read(frame->fields, &columns, &rows, error));
-    ProcessSelector process = process_of(attach);
-    return process_resize(attach->call->sandbox, &process, columns, rows, error);
+    return process_resize(attach->call->sandbox, &attach->selector, columns, rows, error);
 }
 
 static const struct {
@@ -136,7 +130,7 @@ static int open_source(Attach *attach, Error *error) {
     attachment_begin(&attach->attachment, call->session);
     /* A client that resumes has lost its connection, though we may not have noticed. */
     TRY(attachment_claim_writer(&attach->attachment, last_id != NO_EVENT_ID, error));
-    TRY(session_input_open(call->session, &attach->input, error));
+    attach->selector.id = call->session->process_id.text;
     return process_stream_open(call, true, &attach->process, error);
 }
 
@@ -171,7 +165,6 @@ int attach_websocket(Call *call, Error *error) {
     Attach attach = {.call = call, .outlet.exchange = call->exchange, .sender = task_current()};
     int result = run_attach(&attach, error);
     process_stream_close(&attach.process);
-    session_input_close(attach.input);
     attachment_end(&attach.attachment);
 
     AUTO_WEBSOCKET WebSocket *socket = attach.outlet.socket;

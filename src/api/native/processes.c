@@ -26,7 +26,7 @@ static json_t *process_json(const json_t *description) {
         return process;
     json_int_t signal = json_get_integer(exit, "signal");
     json_object_update_new(process,
-                           json_pack("{s:s, s:I, s:s, s:o*, s:o}", "state", "exited", "exit_code",
+                           json_pack("{s:s, s:I, s:s, s:o?, s:o}", "state", "exited", "exit_code",
                                      (json_int_t)json_get_integer(exit, "code"), "exit_status",
                                      json_get_string(exit, "status"), "signal",
                                      signal ? json_integer(signal) : NULL, "ended_at",

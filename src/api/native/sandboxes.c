@@ -133,6 +133,10 @@ static int refuse_action(Call *call, Error *error) {
                      call->route->name);
 }
 
+static int refuse_stats(UNUSED Call *call, Error *error) {
+    return error_set(error, ENOSYS, "stats are not supported: the E2B API has a sandbox's metrics");
+}
+
 #define SANDBOX "/v1/sandboxes/{sandbox_id}"
 #define UNSUPPORTED(action)                                                                        \
     {"POST",        SANDBOX ":" action,         action "_sandbox", "Not supported: always 501",    \
@@ -154,6 +158,8 @@ static const Route routes[] = {
      "Keep a leased sandbox alive while this stream is open", hold_sandbox, .flags = ROUTE_EVENTS},
     {"POST", SANDBOX ":set_timeout", "set_sandbox_timeout", "Not supported: always 412",
      refuse_set_timeout, .flags = ROUTE_KEY_IGNORED, .status = 412, .response = "Error"},
+    {"GET", SANDBOX "/stats", "get_sandbox_stats", "Not supported: always 501", refuse_stats,
+     .status = 501, .response = "Error"},
     UNSUPPORTED("pause"),
     UNSUPPORTED("suspend"),
     UNSUPPORTED("wake"),

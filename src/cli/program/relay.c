@@ -69,8 +69,11 @@ static int note_error(Relay *relay, const json_t *frame, Error *error) {
                  : text_equal(code, "conflict")    ? EBUSY
                                                    : EIO;
     client_describe_failure(number, frame, &relay->complaint);
-    if (json_get_integer(frame, "seq") == 0)
+    if (json_get_integer(frame, "seq") == 0 || relay->input_refused)
         return 0;
+    /* The input is sent again on the next connection. */
+    if (number == ENOTCONN)
+        return error_copy(error, &relay->complaint);
     /* The program may close its input or exit; any other failure has lost some of it. */
     relay->input_refused = true;
     if (number == EBUSY || number == ENOENT)

@@ -8,7 +8,6 @@ CREATE TABLE sessions (
     target_protocol TEXT,
     target_path     TEXT,
     attach_count    BIGINT NOT NULL,
-    input_bytes     BIGINT NOT NULL,
     created_at      BIGINT NOT NULL,
     updated_at      BIGINT NOT NULL,
     expires_at      BIGINT NOT NULL

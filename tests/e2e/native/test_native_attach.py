@@ -111,9 +111,12 @@ def test_there_is_one_writer_and_a_resume_replaces_it(api, sandbox):
             assert second.expect("closed")["reason"] == "client_closed"
 
     with Attached(api, command.attach) as third:
+        third.type(b"too far", offset=6)
+        assert third.expect("error")["details"] == [{"key": "field", "value": "offset"}]
         third.type(b"ef", offset=4)
         third.send("close_stdin", seq=2)
-        assert output(third.events) == b"abcdef"
+        third.expect("process_exited")
+    assert output(command.events()) == b"abcdef"
 
 
 def test_a_terminal_has_its_size_and_is_resized(api, sandbox):
