@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 const Option program_options[] = {
-    {"user", "NAME", "Whom it runs as (default: the template's, root)", 'u'},
+    {"user", "NAME", "Whom it runs as (default: root)", 'u'},
     {"cwd", "DIR", "Where it starts (default: the user's home)", 'w'},
     {"timeout", "DURATION", "Kill it after this long, such as 30s, and exit 124", 0},
     {0},

@@ -1,6 +1,7 @@
 """What holds on every route: keys, bodies, errors, idempotency and paging."""
 
 import re
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import openapi_spec_validator
@@ -189,3 +190,18 @@ def test_pages_cover_a_list_once_and_cursors_belong_to_it(api, fresh_sandbox):
     for query in ("limit=-1", "limit=x", "cursor=pc1_AA.AA", "cursor=x", "kind=x"):
         api.request("GET", f"{sessions}?{query}", expect=400)
     api.request("GET", f"/v1/sandboxes?cursor={pages[0]['next_cursor']}", expect=400)
+
+
+def test_a_half_sent_request_holds_up_nobody_and_does_nothing(api, fresh_sandbox):
+    body = b'{"command": ["true"]}'
+    head = (
+        f"POST {fresh_sandbox.path}/commands HTTP/1.1\r\nHost: x\r\nIdempotency-Key: half\r\n"
+        f"Authorization: Bearer {api.key}\r\nContent-Length: {len(body) + 1}\r\n\r\n"
+    )
+    with socket.create_connection(api.address) as stalled:
+        stalled.sendall(head.encode() + body)
+        assert fresh_sandbox.sh("echo responsive") == "responsive\n"
+    assert api.get(f"{fresh_sandbox.path}/sessions")["data"] == []
+    api.post(
+        f"{fresh_sandbox.path}/commands", {"command": ["id"]}, headers={"Idempotency-Key": "half"}
+    )
