@@ -23,23 +23,24 @@ bool path_next_parameter(const char **cursor, PathParameter *ret) {
     return true;
 }
 
-/* Returns what is left of `path` after the whole pattern, or NULL if it does not fit. */
-static const char *fit(const char *pattern, const char *path, Capture *captures) {
+/* Whether `path` starts with the whole pattern. *ret_rest is what follows that. */
+static bool fits(const char *pattern, const char *path, Capture *captures, const char **ret_rest) {
     while (*pattern) {
         if (*pattern != '{') {
             if (*pattern++ != *path++)
-                return NULL;
+                return false;
             continue;
         }
-        pattern = strchr(pattern, '}') + 1;
+        pattern += strcspn(pattern, "}") + 1;
         bool takes_rest = pattern[-2] == '*';
         size_t length = takes_rest ? strlen(path) : strcspn(path, "/:");
         if (length == 0 && !takes_rest)
-            return NULL;
+            return false;
         *captures++ = (Capture){path, length, takes_rest};
         path += length;
     }
-    return path;
+    *ret_rest = path;
+    return true;
 }
 
 /* HEAD must have no effect, and opening a stream can start a program or hold a lease. */
@@ -70,10 +71,12 @@ int route_match(Call *call, Error *error) {
     for (const RouteArea *const *area = route_areas; *area; area++)
         for (const Route *route = (*area)->routes; route->path; route++) {
             Capture captures[PATH_PARAMETERS_MAX] = {0};
-            const char *rest = fit(route->path, path, captures);
-            if (rest && rest[0] == ':')
+            const char *rest;
+            if (!fits(route->path, path, captures, &rest))
+                continue;
+            if (rest[0] == ':')
                 action = rest;
-            if (!rest || rest[0] != '\0')
+            if (rest[0] != '\0')
                 continue;
             if (takes_method(route, method)) {
                 choose(call, route, captures);

@@ -27,7 +27,7 @@
 #define QUIET_IN_SCRIPT_MS 60000
 
 struct PrivateServer {
-    char *data_dir, *folder, *log_path;
+    char *folder, *log_path;
     int users;
     pid_t server, keeper; /* 0 unless this process started them */
 };
@@ -57,7 +57,9 @@ static void detach_child(int log, const int *kept, int count) {
         SPARE_FD = 64
     };
     setsid();
-    dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+    int nothing = open("/dev/null", O_RDONLY);
+    if (nothing >= 0)
+        dup2(nothing, STDIN_FILENO);
     dup2(log, STDOUT_FILENO);
     dup2(log, STDERR_FILENO);
     for (int i = 0; i < count; i++)
@@ -141,7 +143,7 @@ static int connect_or_start(PrivateServer *server, Client **ret, Error *error) {
     for (Deadline deadline = deadline_in(LISTEN_TIMEOUT_MS); clock_monotonic_ms() < deadline;) {
         task_sleep(POLL_MS);
         bool exited = has_exited(server);
-        if (client_connect_to_folder(server->data_dir, ret, error) == 0)
+        if (client_connect(true, ret, error) == 0)
             return 0;
         if (exited)
             break;
@@ -159,8 +161,8 @@ static int join(PrivateServer *server, Client **ret, Error *error) {
 
 int private_server_join(PrivateServer **ret, Client **ret_client, Error *error) {
     PrivateServer *server = NEW(PrivateServer);
-    server->data_dir = setting_data_dir();
-    server->folder = xasprintf("%s/private-server", server->data_dir);
+    AUTO_FREE char *data_dir = setting_data_dir();
+    server->folder = xasprintf("%s/private-server", data_dir);
     server->log_path = xasprintf("%s/log", server->folder);
     server->users = -1;
     int result = join(server, ret_client, error);
@@ -218,7 +220,6 @@ void private_server_leave(PrivateServer *server) {
         return;
     if (server->users >= 0)
         leave(server);
-    free(server->data_dir);
     free(server->folder);
     free(server->log_path);
     free(server);
