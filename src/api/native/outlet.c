@@ -83,7 +83,8 @@ int outlet_send_error(Outlet *outlet, const Error *failure, json_t *seq) {
 }
 
 int outlet_send_heartbeat(Outlet *outlet, Error *error) {
-    return outlet->socket ? 0 : exchange_send_heartbeat(outlet->exchange, error);
+    return outlet->socket ? websocket_send_ping(outlet->socket, error)
+                          : exchange_send_heartbeat(outlet->exchange, error);
 }
 
 void outlet_close_because(Outlet *outlet, const char *reason) {

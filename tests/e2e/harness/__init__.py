@@ -2,6 +2,7 @@
 
 from .api import Api, Event, Reply, Result, Sandbox, read_events
 from .cli import AIRLOCK, ROOT, Cli
+from .seed import seed_data_dir
 from .server import STANDIN, Server
 from .waiting import wait_until
 
@@ -17,5 +18,6 @@ __all__ = [
     "Sandbox",
     "Server",
     "read_events",
+    "seed_data_dir",
     "wait_until",
 ]

@@ -10,18 +10,25 @@ from pathlib import Path
 
 from .api import Api
 from .cli import AIRLOCK, Cli, base_environment
+from .seed import keep_identity, keep_snapshots, seed_data_dir
 from .waiting import wait_until
 
 # The stand-in node runs the real agent in namespaces instead of VMs.
 STANDIN = os.environ.get("AIRLOCK_TEST_STANDIN") == "1"
 STANDIN_BIN = os.environ.get("AIRLOCK_STANDIN_BIN", AIRLOCK.parent / "airlock-standin")
 FIRST_START_SECONDS = 900  # It may have to build the default template.
+# Guests that wait in a pool take processor time from the tests.
+FRUGAL_SETTINGS = {"AIRLOCK_POOL_SIZE": "0", "AIRLOCK_SLOTS": "1"}
 
 
 class Server:
-    """`arguments` go to `airlock serve`, and `settings` are its environment variables."""
+    """`arguments` go to `airlock serve`, and `settings` are its environment variables.
 
-    def __init__(self, *arguments, **settings):
+    Servers share their first keys and their snapshot files, unless `seeded` is false.
+    """
+
+    def __init__(self, *arguments, seeded=True, **settings):
+        self.seeded = seeded and not STANDIN and not any("MASTER_KEY" in name for name in settings)
         self.arguments = arguments
         self.settings = settings
         self.folder = Path(tempfile.mkdtemp(prefix="airlock-test-"))
@@ -54,10 +61,11 @@ class Server:
         return {name: variables[name] for name in re.findall(r"^export (\w+)=", script, re.M)}
 
     def _spawn(self, *command):
+        settings = {name: str(value) for name, value in self.settings.items()}
         with self.log_path.open("ab") as log:
             process = subprocess.Popen(
                 [*map(str, command), "--data-dir", self.data_dir],
-                env=base_environment() | {name: str(v) for name, v in self.settings.items()},
+                env=base_environment() | FRUGAL_SETTINGS | settings,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -74,6 +82,8 @@ class Server:
     def start(self):
         """Returns once it is ready. After stop(), starts it again on the same data."""
         self.data_dir.mkdir(mode=0o700, exist_ok=True)
+        if self.seeded and not any(self.data_dir.iterdir()):
+            seed_data_dir(self.data_dir)
         url_file = self.data_dir / "url"
         url_file.unlink(missing_ok=True)
         self.__dict__.pop("env", None)
@@ -87,7 +97,13 @@ class Server:
         self.api = Api(self.url, self.key)
         self.cli = Cli(AIRLOCK_URL=self.url, AIRLOCK_API_KEY=self.key)
         self._wait_for(lambda: self.api.request("GET", "/readyz").status == 200, "readiness")
+        self._keep_seed()
         return self
+
+    def _keep_seed(self):
+        if self.seeded and (self.data_dir / "node/snapshots").exists():
+            keep_identity(self.data_dir)
+            keep_snapshots(self.data_dir, replace=not self.settings and not self.arguments)
 
     def stop(self):
         """Stops it with SIGTERM, and fails unless it ends cleanly with no sanitizer report."""
@@ -106,5 +122,6 @@ class Server:
     def close(self):
         try:
             self.stop()
+            self._keep_seed()
         finally:
             shutil.rmtree(self.folder, ignore_errors=True)

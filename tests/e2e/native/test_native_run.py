@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import Cli, wait_until
+from harness import Cli, seed_data_dir, wait_until
 from native_support import FlakyProxy
 
 
@@ -153,8 +153,9 @@ def processes_using(data_dir):
 
 
 @pytest.mark.vm
-def test_runs_without_a_server_share_one_that_stops_after_the_last(tmp_path):
+def test_runs_without_a_server_share_one_that_stops_after_the_last(server, tmp_path):
     data_dir = tmp_path / "data"
+    seed_data_dir(data_dir)
     cli = Cli(AIRLOCK_DATA_DIR=data_dir)
     runs = [cli.start("run", "sh", "-c", "echo ready; cat") for _ in range(2)]
     assert [run.stdout.readline() for run in runs] == [b"ready\n"] * 2
