@@ -161,8 +161,7 @@ static size_t on_body_wanted(char *bytes, UNUSED size_t one, size_t size, void *
 }
 
 static struct curl_slist *make_headers(const Client *client, const ClientRequest *request) {
-    AUTO_FREE char *authorization =
-        xasprintf("Authorization: Bearer %s", request->token ? request->token : client->key);
+    AUTO_FREE char *authorization = xasprintf("Authorization: Bearer %s", client->key);
     AUTO_FREE char *idempotency = xasprintf("Idempotency-Key: %s", id_new("cli_").text);
     struct curl_slist *headers = curl_slist_append(NULL, authorization);
     headers = curl_slist_append(headers, idempotency);

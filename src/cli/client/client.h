@@ -50,7 +50,6 @@ typedef int EventSink(void *context, const char *type, const char *id, json_t *d
 typedef struct ClientRequest {
     const char *method;
     const char *path;
-    const char *token;          /* sent instead of the key */
     const char *const *headers; /* "Name: value"; ends in NULL */
     const json_t *json;         /* the body is this, or else comes from `source` */
     BodySource *source;

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/client/client.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 static int read_line(const char *data_dir, const char *name, char **ret, Error *error) {
@@ -32,25 +33,30 @@ static int no_server(const char *data_dir, Error *error) {
     return result;
 }
 
+/* A server that has ended leaves its address behind, and anybody may listen there now. So the file
+ * counts only while it is locked. */
+static int read_url(const char *data_dir, char **ret, Error *error) {
+    AUTO_FREE char *path = xasprintf("%s/url", data_dir);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return errno == ENOENT ? no_server(data_dir, error)
+                               : error_errno(error, "cannot read %s", path);
+    struct flock lock = {.l_type = F_WRLCK};
+    if (fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type == F_UNLCK)
+        return no_server(data_dir, error);
+    return read_line(data_dir, "url", ret, error);
+}
+
 /* Takes the operator's key if `key` is NULL. */
 static int connect_to_folder(const char *data_dir, const char *key, Client **ret, Error *error) {
     AUTO_FREE char *url = NULL;
     AUTO_FREE char *operator_key = NULL;
-    int result = read_line(data_dir, "url", &url, error);
-    if (result < 0)
-        return result == -ENOENT ? no_server(data_dir, error) : result;
+    TRY(read_url(data_dir, &url, error));
     if (!key)
         TRY(read_line(data_dir, "operator.key", &operator_key, error));
     AUTO_FREE char *own_ca = xasprintf("%s/tls/certificate.pem", data_dir);
-    const char *ca_file = setting_text("AIRLOCK_CA_FILE", file_exists(own_ca) ? own_ca : NULL);
-
-    /* A server that crashed leaves its address behind. The key is not sent to find that out. */
-    AUTO_CLIENT Client *client = client_new(url, key ? key : operator_key, ca_file);
-    const ClientRequest probe = {.method = "GET", .path = "/healthz", .token = "none"};
-    result = client_send(client, &probe, NULL, error);
-    if (result < 0)
-        return result == -ENOTCONN ? no_server(data_dir, error) : result;
-    *ret = TAKE(client);
+    *ret = client_new(url, key ? key : operator_key,
+                      setting_text("AIRLOCK_CA_FILE", file_exists(own_ca) ? own_ca : NULL));
     return 0;
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -12,14 +13,15 @@ from native_support import made_up_id
 
 def test_every_command_has_help_with_examples():
     cli = Cli()
-    paths = [()]
+    paths, lacking = [()], []
     for path in paths:
         text = cli(*path, "--help").stdout
         assert f"Usage: {' '.join(['airlock', *path])} " in text
         listed = re.search(r"^Commands:\n((?:  .*\n)+)", text, re.M)
-        assert listed or "\nExamples:\n" in text, path
+        lacking += [] if listed or "\nExamples:\n" in text else [" ".join(path)]
         paths += [(*path, line.split()[0]) for line in listed[1].splitlines()] if listed else []
     assert ("sandbox", "exec") in paths and ("internal",) not in paths
+    assert ", ".join(lacking) == ""
 
 
 @pytest.mark.parametrize(
@@ -65,6 +67,12 @@ def test_the_server_is_found_by_its_data_folder(server, cli, sandbox, tmp_path):
     elsewhere = {"AIRLOCK_URL": "http://127.0.0.1:1", "AIRLOCK_API_KEY": "other"}
     assert sandbox.id in cli("sandbox", "list", "--data-dir", server.data_dir, env=elsewhere).stdout
     assert "airlock serve" in cli("sandbox", "list", "--data-dir", tmp_path, expect=1).stderr
+
+
+def test_the_key_is_not_sent_to_whoever_took_over_a_stopped_servers_port(server, tmp_path):
+    for name in ("url", "operator.key"):
+        shutil.copy(server.data_dir / name, tmp_path)
+    assert "no server" in Cli()("sandbox", "list", "--data-dir", tmp_path, expect=1).stderr
 
 
 def test_a_proxy_is_not_used_for_loopback(cli):

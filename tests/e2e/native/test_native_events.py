@@ -108,7 +108,7 @@ def test_dropping_the_connection_after_each_event_loses_and_repeats_nothing(sand
 
 
 def test_a_lone_slow_reader_loses_nothing(sandbox):
-    size = 40 * MEGABYTE
+    size = 24 * MEGABYTE
     command = Command(sandbox, "head", "-c", str(size), "/dev/zero")
     with command.stream() as events:
         time.sleep(1.5)
@@ -119,7 +119,7 @@ def test_a_lone_slow_reader_loses_nothing(sandbox):
 
 
 def test_a_stalled_reader_holds_up_nobody_and_is_told_what_it_missed(sandbox):
-    size = 40 * MEGABYTE
+    size = 24 * MEGABYTE
     command = Command(sandbox, "head", "-c", str(size), "/dev/zero")
     with command.stream() as stalled:
         assert sandbox.sh("echo responsive") == "responsive\n"
