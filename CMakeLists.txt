@@ -12,7 +12,8 @@ add_link_options(-Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections)
 set(WARNINGS -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes
     -Wmissing-prototypes -Wno-format-truncation -Wno-format-nonliteral)
 if(CMAKE_C_COMPILER_ID STREQUAL GNU)
-    list(APPEND WARNINGS -Wno-maybe-uninitialized) # guesses that vary with the optimiser
+    # These guess, and their guesses vary with the optimiser.
+    list(APPEND WARNINGS -Wno-maybe-uninitialized -Wno-dangling-pointer)
 endif()
 set(OPTIMISED -O2 -D_FORTIFY_SOURCE=2)
 set(SANITIZERS -fsanitize=address,undefined -fno-sanitize-recover=all)

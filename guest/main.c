@@ -3,7 +3,6 @@
 #include "guest/channel.h"
 #include "guest/process.h"
 
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -19,9 +18,7 @@ int main(void) {
         return 2;
     }
     signal(SIGPIPE, SIG_IGN);
-    /* Frames come and go by the thousand, and fresh pages are dear in a guest. */
-    mallopt(M_MMAP_THRESHOLD, 2 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 8 * MIB);
+    memory_init();
 
     Error error = {0};
     if (guest_boot(&error) == 0)

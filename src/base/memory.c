@@ -1,6 +1,7 @@
 #include "base/memory.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,4 +50,9 @@ char *xasprintf(const char *format, ...) {
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
     return allocated(length < 0 ? NULL : text);
+}
+
+void memory_init(void) {
+    mallopt(M_MMAP_THRESHOLD, 2 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 8 * MIB);
 }

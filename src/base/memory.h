@@ -47,3 +47,7 @@ char *xstrdup(const char *text);
 char *xstrndup(const char *text, size_t length) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) PRINTF(1) __attribute__((returns_nonnull));
 #define NEW(type) ((type *)xcalloc(1, sizeof(type)))
+
+/* Call first in main. Frames come and go by the thousand: keep their memory rather than fault it in
+ * again each time. */
+void memory_init(void);

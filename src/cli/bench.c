@@ -36,6 +36,7 @@ static int run_bench(Invocation *invocation, Error *error) {
     if (!run.function)
         return usage_error(error, "there is no benchmark \"%s\"", invocation->operands[0]);
     TRY(option_integer(invocation, "count", 1, 100000, &run.count, error));
+    memory_init();
     TRY(jail_init(error));
     TRY(run_until_signal(execute, &run, error));
     json_auto_t *report = run.report;

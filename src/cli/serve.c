@@ -79,6 +79,7 @@ static int run_serve(Invocation *invocation, Error *error) {
         return error_errno(error, "cannot use %s", chosen);
     setenv("AIRLOCK_DATA_DIR", data_dir, 1);
     log_init(role ? role : "supervisor");
+    memory_init();
     if (!role) {
         TRY(lock_role(data_dir, "supervisor", error));
         return supervise(error);
