@@ -64,6 +64,9 @@ def test_killing_a_command_kills_its_children(sandbox):
     child = int(next(iter(started))[0])
     assert is_alive(sandbox, child)
     assert sandbox.commands.kill(started.pid)
+    with pytest.raises(CommandExitException) as raised:
+        started.wait()
+    assert (raised.value.exit_code, raised.value.error) == (-1, "signal: killed")
     wait_until(lambda: not is_alive(sandbox, child))
     assert not sandbox.commands.kill(started.pid)
 
