@@ -67,9 +67,9 @@ static void run_copy_to_server(void *argument) {
 }
 
 static int copy_from_server(Tunnel *tunnel, Error *error) {
-    AUTO_FREE char *bytes = xrealloc(NULL, STREAM_DATA_MAX);
+    AUTO_FREE char *bytes = xrealloc(NULL, STREAM_CHUNK);
     ssize_t length;
-    while ((length = fd_receive(tunnel->fd, bytes, STREAM_DATA_MAX, FOREVER, error)) > 0)
+    while ((length = fd_receive(tunnel->fd, bytes, STREAM_CHUNK, FOREVER, error)) > 0)
         TRY(stream_send_data(tunnel->stream, 0, 0, bytes, length, error));
     return (int)length;
 }
