@@ -14,6 +14,7 @@
 #define BLOCK (128 * KIB)
 #define MEMORY_SAMPLE_MS 250
 #define REQUEST_SAMPLES 200
+#define WARM_UP_SHARE 10
 
 /* It shares the guest's CPU with the agent, so it sends and discards without copying. A request
  * for /UP/DOWN has a body of UP bytes, and gets one of DOWN. */
@@ -139,7 +140,12 @@ static int measure(Bench *bench, Run *run, double raw_down, double raw_up, Error
     double before = run->most_memory = resident_mib(&run->server);
     AUTO_TASK Task *tracker = task_start(track_memory, run);
     for (size_t i = 0; i < COUNT(transfers); i++) {
+        /* The guest translates its code and grows its socket buffers first. */
+        Transfer brief = transfers[i];
+        brief.up /= WARM_UP_SHARE;
+        brief.down /= WARM_UP_SHARE;
         double rate;
+        TRY(time_transfer(run, &brief, &rate, error));
         TRY(time_transfer(run, &transfers[i], &rate, error));
         bench_report(bench,
                      &(Figure){transfers[i].name, "MB/s", rate, transfers[i].up ? raw_up : raw_down,
