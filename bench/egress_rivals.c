@@ -1,6 +1,7 @@
 #include "bench/egress_rivals.h"
 
 #include "base/file.h"
+#include "base/subprocess.h"
 #include "base/task.h"
 
 #include <fcntl.h>
@@ -29,9 +30,10 @@ static int launch(Rival *rival, const char *const *argv, Error *error) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    AUTO_FREE char *in_sbin = xasprintf("/usr/sbin/%s", argv[0]);
-    int failure = posix_spawnp(&rival->pid, file_exists(in_sbin) ? in_sbin : argv[0], &actions,
-                               NULL, (char *const *)argv, environ);
+    AUTO_FREE char *path = program_find(argv[0]);
+    int failure = path
+                      ? posix_spawn(&rival->pid, path, &actions, NULL, (char *const *)argv, environ)
+                      : ENOENT;
     posix_spawn_file_actions_destroy(&actions);
     if (failure)
         return error_set(error, failure, "cannot run %s: %s", argv[0], strerror(failure));

@@ -9,12 +9,14 @@
 #include "wire/guest.h"
 
 #include <arpa/inet.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #define DNS_PORT 53
 #define HTTP_PORT 80
 #define ACCEPTS_PER_TURN 32
 #define ACCEPT_RETRY_MS 100
+#define TRIM_AFTER_SECONDS 1
 
 typedef struct Flow {
     Route route;
@@ -28,6 +30,7 @@ static LIST_HEAD(, Flow) flows;
 static int64_t flow_count, revoked_count;
 static Condition flow_ended;
 static Task *acceptor;
+static struct event *trim_timer;
 
 static Flow *flow_new(int fd) {
     struct sockaddr_in target = {0};
@@ -56,6 +59,10 @@ static void flow_free(Flow *flow) {
     free(flow);
 }
 
+static void trim_memory(UNUSED int fd, UNUSED short events, UNUSED void *unused) {
+    malloc_trim(0);
+}
+
 static void run_flow(void *argument) {
     Flow *flow = argument;
     uint16_t port = flow->route.destination.query.port;
@@ -70,6 +77,7 @@ static void run_flow(void *argument) {
     flow_count--;
     revoked_count -= flow->is_revoked;
     condition_wake(&flow_ended);
+    evtimer_add(trim_timer, &(struct timeval){.tv_sec = TRIM_AFTER_SECONDS});
     task_release(flow->task);
     flow_free(flow);
 }
@@ -111,6 +119,7 @@ static void accept_flows(void *argument) {
 void flows_start(int listener) {
     static int kept;
     kept = listener;
+    trim_timer = evtimer_new(loop_base(), trim_memory, NULL);
     acceptor = task_start(accept_flows, &kept);
 }
 

@@ -17,7 +17,6 @@ from harness import AIRLOCK, ROOT
 from rig.guards import GUARDS
 
 BUILD = AIRLOCK.parent
-PROGRAM = "airlock-egress-node"
 
 
 def sources_without(guard):
@@ -31,7 +30,17 @@ def sources_without(guard):
     return sources
 
 
+def link(program, objects, folder):
+    steps = subprocess.check_output(["ninja", "-t", "commands", program], cwd=BUILD, text=True)
+    words = shlex.split(steps.splitlines()[-1].split("&&")[1])
+    output = words.index("-o") + 1
+    words[output : output + 1] = [folder / program, *objects]
+    subprocess.run(words, cwd=BUILD, check=True)
+    return str(folder / program)
+
+
 def build_without(guard, folder):
+    """Returns the variables that make a test run use what was built."""
     commands = json.loads((BUILD / "compile_commands.json").read_text())
     objects = []
     for path, source in sources_without(guard).items():
@@ -43,12 +52,10 @@ def build_without(guard, folder):
         compiler = words[: words.index("-o")]
         subprocess.run([*compiler, "-w", "-o", objects[-1], "-c", copy], cwd=BUILD, check=True)
 
-    steps = subprocess.check_output(["ninja", "-t", "commands", PROGRAM], cwd=BUILD, text=True)
-    link = shlex.split(steps.splitlines()[-1].split("&&")[1])
-    output = link.index("-o") + 1
-    link[output : output + 1] = [folder / PROGRAM, *objects]
-    subprocess.run(link, cwd=BUILD, check=True)
-    return folder / PROGRAM
+    variables = {"AIRLOCK_EGRESS_NODE_BIN": link("airlock-egress-node", objects, folder)}
+    if any(name.startswith("control/") for name, _, _ in guard.edits):
+        variables["AIRLOCK_BIN"] = link("airlock", objects, folder)
+    return variables
 
 
 def test_every_guard_is_where_the_table_says():
@@ -64,10 +71,7 @@ def test_every_guard_is_where_the_table_says():
 def test_fails_without_its_guard(guard, tmp_path):
     module, _, name = guard.test.partition("::")
     test = f"{Path(__file__).parent}/test_egress_{module}.py::test_{name}"
-    variables = {
-        "AIRLOCK_EGRESS_NODE_BIN": str(build_without(guard, tmp_path)),
-        "AIRLOCK_TEST_PATIENCE": "5",
-    }
+    variables = build_without(guard, tmp_path) | {"AIRLOCK_TEST_PATIENCE": "10"}
     done = subprocess.run(
         [ROOT / "scripts/isolated", sys.executable, "-m", "pytest", "-q", "--tb=short", test],
         env=os.environ | variables,

@@ -8,9 +8,9 @@ from rig import policy
 
 # Runs in a mount namespace of its own, so the script changes only these overlays.
 AS_IN_A_GUEST = """
+cp -L /etc/resolv.conf resolv.conf
 for folder in etc usr/local root home; do
     mkdir -p "upper/$folder" "work/$folder"
-    cp -L /etc/resolv.conf resolv.conf
     layers="lowerdir=/$folder,upperdir=upper/$folder,workdir=work/$folder"
     mount -t overlay -o "$layers" none "/$folder"
     [ "$folder" != etc ] || mount --bind resolv.conf /etc/resolv.conf

@@ -62,7 +62,7 @@ class Guest:
         self.taps = [self.outside.open_tap("tap0"), self.namespace.open_tap("eth0")]
         self.stack = contextlib.ExitStack()
         self.unplug = os.eventfd(0)
-        self.cable = threading.Thread(target=self._carry_frames)
+        self.cable = threading.Thread(target=self._carry_frames, daemon=True)
         self.cable.start()
         self.ip(
             f"address add {ADDRESS}/30 dev eth0",
