@@ -8,7 +8,6 @@
 #include "gateway/syscalls.h"
 #include "gateway/tcp/flow.h"
 
-#include <malloc.h>
 #include <openssl/crypto.h>
 #include <seccomp.h>
 #include <signal.h>
@@ -80,9 +79,7 @@ static void run(UNUSED void *unused) {
 
 int gateway_main(void) {
     signal(SIGPIPE, SIG_IGN);
-    /* A transfer reuses its buffers instead of faulting in new ones. tcp/flow.c gives them back. */
-    mallopt(M_MMAP_THRESHOLD, MIB);
-    mallopt(M_TRIM_THRESHOLD, 8 * MIB);
+    memory_init(); /* tcp/flow.c gives back what this keeps */
     loop_run(run, NULL);
     _exit(EXIT_SUCCESS);
 }

@@ -11,8 +11,6 @@
 
 /* How long the guest has to speak first, before we look whether the server does. */
 #define HEAD_START_MS 100
-/* How long a denial waits to learn in which protocol it can explain itself. */
-#define DENIAL_WAIT_MS 1000
 
 static Decision decide_as(const Route *route, Protocol protocol) {
     const Destination *destination = &route->destination;
@@ -46,20 +44,21 @@ static int learn_protocol(Route *route) {
     Destination *destination = &route->destination;
     bool is_hopeless = !decide_as(route, PROTOCOL_UNKNOWN).allowed;
     bool may_be_other = decide_as(route, PROTOCOL_OTHER).allowed;
+    int failure = 0;
     route->opening.protocol = PROTOCOL_OTHER;
     if (may_be_other && !has_input(route->fd) &&
-        task_wait_fd(route->fd, EV_READ, deadline_in(HEAD_START_MS)) == -ETIMEDOUT) {
-        TRY(destination_dial(destination, &route->refusal));
+        task_wait_fd(route->fd, EV_READ, deadline_in(HEAD_START_MS)) == -ETIMEDOUT &&
+        (failure = destination_dial(destination, &route->refusal)) == 0) {
         TRY(await_either(route->fd, destination->dialed.fd));
         if (!has_input(route->fd))
             return 0;
     }
-    Deadline deadline = deadline_in(is_hopeless ? DENIAL_WAIT_MS : gateway_opening_ms());
-    int result = sniff_socket(route->fd, may_be_other, deadline, &route->opening);
+    int64_t patience_ms = is_hopeless || failure ? SNIFF_TO_EXPLAIN_MS : gateway_opening_ms();
+    int result = sniff_socket(route->fd, may_be_other, deadline_in(patience_ms), &route->opening);
     if (result < 0)
         route->opening.protocol = PROTOCOL_OTHER;
     bool is_unused = result == -ENODATA && !may_be_other && !is_hopeless;
-    return result == -ECANCELED || is_unused ? -ECANCELED : 0;
+    return result == -ECANCELED || is_unused ? -ECANCELED : failure;
 }
 
 static int judge_hello(const Route *route, const Decision *decision, Refusal *refusal) {

@@ -5,7 +5,9 @@
 #include "policy/policy.h"
 
 #define SNIFF_BYTES_MAX (32 * KIB)
-#define SNIFF_UNFINISHED_LINE_MS 1000
+#define SNIFF_UNFINISHED_LINE_MS 200
+/* How long a refusal waits to learn in which protocol it can explain itself. */
+#define SNIFF_TO_EXPLAIN_MS 1000
 
 typedef struct Opening {
     Protocol protocol;

@@ -53,7 +53,7 @@ int tunnel_unless_http(Transport *guest, Destination *destination, int64_t head_
     Dialed dialed;
     int result = destination_open(destination, OFFER_NOTHING, &upstream, &dialed, refusal);
     /* An HTTP client that was slow to start is told of a failure in a response instead. */
-    Deadline deadline = upstream ? FOREVER : deadline_in(SNIFF_UNFINISHED_LINE_MS);
+    Deadline deadline = upstream ? FOREVER : deadline_in(SNIFF_TO_EXPLAIN_MS);
     if (await_protocol(guest, upstream, deadline) == PROTOCOL_HTTP)
         return 0;
     TRY(task_is_cancelled() ? -ECANCELED : result);

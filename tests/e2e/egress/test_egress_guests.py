@@ -127,6 +127,15 @@ def test_cloned_randomness(vm_server):
     assert len(draws) == 3
 
 
+def test_a_restored_guest_without_a_policy_reaches_nothing(vm_server, internet):
+    with vm_server.api.create_sandbox() as closed:
+        script = f"head -1 </dev/tcp/{SERVER_ADDRESS}/25; getent hosts api.test"
+        assert closed.exec("bash", "-c", script).stdout == ""
+    log = vm_server.api.get(f"{closed.path}/egress-log")["data"]
+    assert SERVER_ADDRESS in [entry.get("address") for entry in log if entry["action"] == "deny"]
+    assert internet.connections == internet.lookups == []
+
+
 def test_run_with_allow_and_secret(vm_server, token, internet):
     options = ("--allow", "api.test", "--secret", f"{token.name}@api.test")
     script = "curl -fsS https://api.test/; curl -sS https://other.test/; curl -s 169.254.0.22"

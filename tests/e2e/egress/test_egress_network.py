@@ -265,6 +265,13 @@ def test_address_rules_judge_what_a_name_resolves_to(new_guest, internet):
         guest.tls("any.test")
 
 
+def test_a_slow_client_is_told_why_too(new_guest, internet):
+    internet.addresses["private.test"] = FORBIDDEN_ADDRESS
+    connection = new_guest(policy(default="allow")).connect("private.test", 80)
+    wait_until(lambda: internet.lookups, "the gateway to dial on its own", interval=0.01)
+    assert ask(connection, "private.test").headers["X-Airlock-Rule"] == "platform:private"
+
+
 def test_denials_name_their_rule(new_guest):
     guest = new_guest(
         policy("*.test", deny=[{"host": "api.test", "paths": ["/admin"], "id": "no"}])

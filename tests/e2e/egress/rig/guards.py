@@ -47,7 +47,7 @@ GUARDS = [
     guard(
         "failing-open",
         "network::failing_open",
-        (DECIDE, "layer->allows_by_default &&", "layer->rules.count == 0 &&"),
+        (DECIDE, "layer->allows_by_default", "(layer->rules.count == 0)"),
     ),
     guard(
         "dns-data-channel",
