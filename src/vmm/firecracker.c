@@ -159,14 +159,14 @@ static int await_api(Vm *vm, Error *error) {
 
 static int firecracker_spawn(Vm *vm, const VmSpec *spec, Error *error) {
     Firecracker *self = vm->private = NEW(Firecracker);
-    self->parent_fd = -1;
+    self->parent_fd = spec->kernel ? -1 : open(spec->memory, O_RDONLY | O_CLOEXEC);
+    if (!spec->kernel && self->parent_fd < 0)
+        return error_errno(error, "cannot open %s", spec->memory);
     self->has_network = spec->network_fd != JAIL_NETWORK_EMPTY;
     self->folder = xasprintf("%s/run", spec->folder);
     self->memory = spec->kernel ? xstrdup(spec->memory) : host_path(self, CHANGES_NAME);
     AUTO_FREE char *api = host_path(self, API_NAME);
     self->api = firecracker_api_new(api);
-    if (!spec->kernel && (self->parent_fd = open(spec->memory, O_RDONLY | O_CLOEXEC)) < 0)
-        return error_errno(error, "cannot open %s", spec->memory);
 
     TRY(lend_folder(self, spec->uid, error));
     TRY(start_process(vm, spec, error));

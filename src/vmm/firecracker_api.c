@@ -124,7 +124,9 @@ int firecracker_api_call(FirecrackerApi *api, const char *request, json_t *body,
                          json_t **ret_reply, Error *error) {
     json_auto_t *owned = body;
     HOLD_LOCK(&api->lock);
-    if (api->fd < 0 && (api->fd = unix_connect(api->socket_path, NULL)) < 0)
+    if (api->fd < 0)
+        api->fd = unix_connect(api->socket_path, NULL);
+    if (api->fd < 0)
         return error_set(error, ENOTCONN, "Firecracker does not listen for %s: %s", request,
                          strerror(-api->fd));
     AUTO_FREE Reply *reply = NEW(Reply);

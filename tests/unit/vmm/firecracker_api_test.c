@@ -51,7 +51,8 @@ static void serve(void *argument) {
 
 static FirecrackerApi *server_start(Server *server) {
     Error error;
-    assert_ok(server->listener = unix_listen(test_path("api"), &error));
+    server->listener = unix_listen(test_path("api"), &error);
+    assert_ok(server->listener);
     server->task = task_start(serve, server);
     return firecracker_api_new(test_path("api"));
 }

@@ -20,6 +20,11 @@ static int create(const char *name, size_t size) {
     return fd;
 }
 
+static off_t size_of(const char *name) {
+    struct stat status;
+    return stat(test_path(name), &status) < 0 ? -1 : status.st_size;
+}
+
 static void fill_page(int fd, size_t number, int fill) {
     char page[PAGE];
     memset(page, fill, PAGE);
@@ -56,9 +61,7 @@ static void check_random_changes(bool is_diff, uint64_t seed) {
     AUTO_FREE char *merged = NULL;
     assert_ok(file_read(test_path("merged"), SIZE, &merged, NULL, &error));
     assert_int_equal(memcmp(merged, expected, SIZE), 0);
-    struct stat status;
-    assert_int_equal(stat(test_path("delta"), &status), 0);
-    assert_in_range(status.st_size, changed * PAGE, changed * (PAGE + 16) + 64);
+    assert_in_range(size_of("delta"), changed * PAGE, changed * (PAGE + 16) + 64);
 }
 
 static void a_full_snapshot_gives_just_the_changed_pages(UNUSED void **state) {
@@ -80,7 +83,7 @@ static void assert_state_refused(const char *name, const char *message) {
     AUTO_CLOSE int copy = create("copy", 0);
     assert_int_equal(firecracker_output_copy_state(test_path(name), copy, &error), -EPROTO);
     assert_contains(error.message, message);
-    assert_int_equal(lseek(copy, 0, SEEK_END), 0);
+    assert_int_equal(size_of("copy"), 0);
 }
 
 static void only_a_plain_file_of_a_likely_size_is_state(UNUSED void **state) {
