@@ -133,8 +133,7 @@ static const struct {
     void (*check)(const Host *host, HostAdvice *advice);
     const char *remedy;
 } checks[] = {
-    {"Firecracker's file", check_program,
-     "install it where only root can write, such as /usr/local/bin"},
+    {"program file", check_program, "install it where only root can write, such as /usr/local/bin"},
     {"swap", check_swap, "run swapoff -a and take it out of /etc/fstab, or encrypt it"},
     {"SMT", check_smt, "add nosmt to the kernel's command line if tenants distrust each other"},
     {"page merging", check_page_merging, "write 2 to /sys/kernel/mm/ksm/run"},

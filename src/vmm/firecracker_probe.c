@@ -57,27 +57,24 @@ static int check_version(Vmm *vmm, Error *error) {
 }
 
 /* Only the static build, with musl, has seccomp filters. The one for glibc allows every call. */
-static int check_static(const char *program, Error *error) {
+static int check_static(Vmm *vmm, Error *error) {
+    const char *program = vmm->program;
     char magic[SELFMAG] = "";
     AUTO_CLOSE int fd = open(program, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || read(fd, magic, sizeof magic) < 0)
         return error_errno(error, "cannot read %s", program);
     if (memcmp(magic, ELFMAG, SELFMAG) != 0)
         return error_set(error, ENOEXEC, "%s is a script; name Firecracker's own binary", program);
-    JailMount *files;
-    size_t count;
-    TRY(jail_program_mounts(program, &files, &count, error));
-    jail_mounts_free(files, count);
-    if (count > 1)
+    TRY(jail_program_mounts(program, &vmm->mounts, &vmm->mount_count, error));
+    if (vmm->mount_count > 1)
         return error_set(error, ENOTSUP,
                          "%s is linked dynamically, and so has no seccomp filters: " INSTALL,
                          program);
     return 0;
 }
 
-/* `vmm` gets no mounts, since each jail has its own copy of the one file. */
 int firecracker_probe(Vmm *vmm, Error *error) {
     TRY(find_program(vmm, error));
     TRY(check_version(vmm, error));
-    return check_static(vmm->program, error);
+    return check_static(vmm, error);
 }

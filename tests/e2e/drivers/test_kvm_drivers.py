@@ -64,11 +64,15 @@ def driver(request):
 @pytest.fixture(scope="module")
 def host(driver, upstream):
     with Server(
+        seeded=False,
         AIRLOCK_DRIVER=driver,
         AIRLOCK_ACCELERATOR="kvm",
         AIRLOCK_FIRECRACKER=os.environ.get("AIRLOCK_FIRECRACKER", ""),
         AIRLOCK_POOL_SIZE=0,
         AIRLOCK_SLOTS=1,
+        AIRLOCK_DISK_BYTES_PER_SECOND=200_000_000,
+        AIRLOCK_DISK_OPERATIONS_PER_SECOND=20_000,
+        AIRLOCK_NETWORK_BYTES_PER_SECOND=200_000_000,
         AIRLOCK_EGRESS_EXTRA_CA=upstream.certificate,
         AIRLOCK_EGRESS_ALLOW_PRIVATE=f"{ADDRESS}/32",
     ) as server:
@@ -113,6 +117,21 @@ def test_clones_of_one_snapshot_differ_in_their_random_bytes(host):
         assert one.sh("dmesg | head -200") == other.sh("dmesg | head -200") != ""
 
 
+def test_doctor_passes_the_host(host, driver):
+    settings = {
+        "AIRLOCK_FIRECRACKER": host.settings["AIRLOCK_FIRECRACKER"],
+        "AIRLOCK_DRIVER": driver,
+    }
+    report = host.cli("doctor", "--data-dir", host.data_dir, env=settings).stdout
+    assert f"{driver} " in report
+    assert "page merging" in report or driver == "qemu"
+
+
+def test_the_guest_has_an_entropy_device(clone):
+    assert "virtio" in clone.sh("cat /sys/class/misc/hw_random/rng_current")
+    assert clone.sh("head -c 64 /dev/hwrng | wc -c") == "64\n"
+
+
 def test_output_streams_while_the_command_runs(host):
     script = 'echo first; read -r reply; echo "got $reply" >&2; exit 7'
     with host.cli.start("run", "--", "sh", "-c", script) as run:
@@ -140,7 +159,7 @@ def test_an_https_request_gets_a_credential_that_the_guest_lacks(host, upstream)
     assert upstream.authorizations == [f"Bearer {TOKEN}"]
 
 
-def test_the_vmm_is_jailed_and_filters_its_own_calls(host, driver, clone):
+def test_the_vmm_is_jailed_and_filters_its_own_calls(host, clone):
     process, _ = vmm_of(host, clone)
     for kind in ("user", "mnt", "pid", "ipc", "uts", "net", "cgroup"):
         assert (process / "ns" / kind).readlink() != Path("/proc/self/ns", kind).readlink()
@@ -150,17 +169,16 @@ def test_the_vmm_is_jailed_and_filters_its_own_calls(host, driver, clone):
         assert "0" not in status["Uid"].split()
         assert (int(status["CapEff"], 16), status["NoNewPrivs"]) == (0, "1")
         assert int(status["Seccomp_filters"]) >= inherited + 2, status["Name"]
-    if driver == "firecracker":
-        assert sorted(path.name for path in (process / "root").iterdir()) == ["dev", "vm"]
+    assert not any((process / "root" / name).exists() for name in ("proc", "sys", "etc/passwd"))
 
 
 @pytest.mark.parametrize(
     ("script", "reason"),
     [
-        (None, "vmm_exit"),
-        ("echo c >/proc/sysrq-trigger", "guest_panic"),
-        ("echo b >/proc/sysrq-trigger", "guest_shutdown"),
-        ("echo o >/proc/sysrq-trigger", "guest_shutdown"),
+        pytest.param(None, "vmm_exit", id="killed"),
+        pytest.param("echo c >/proc/sysrq-trigger", "guest_panic", id="panic"),
+        pytest.param("echo b >/proc/sysrq-trigger", "guest_shutdown", id="reboot"),
+        pytest.param("echo o >/proc/sysrq-trigger", "guest_shutdown", id="power-off"),
     ],
 )
 def test_the_end_of_a_guest_is_explained_and_leaves_nothing(host, script, reason):

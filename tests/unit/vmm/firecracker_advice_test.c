@@ -95,7 +95,7 @@ static void what_the_kernel_lacks_is_not_passed(UNUSED void **state) {
 
 static void a_folder_that_others_can_write_is_named(UNUSED void **state) {
     assert_int_equal(chmod(host_file("/opt"), 0777), 0);
-    assert_only_complaint("Firecracker's file", "other users can change /opt");
+    assert_only_complaint("program file", "other users can change /opt");
     assert_int_equal(chmod(host_file("/opt"), 01777), 0);
     assert_only_complaint(NULL, NULL);
 }

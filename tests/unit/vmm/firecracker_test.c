@@ -41,6 +41,7 @@ static void swap_quotes(char *text, char from, char to) {
 
 static int probe(const char *program) {
     setenv("AIRLOCK_FIRECRACKER", program, 1);
+    vmm_done(&vmm);
     return firecracker_driver.probe(&vmm, &error);
 }
 
