@@ -256,7 +256,7 @@ static int measure_speed(Stage *stage, Error *error) {
     TRY(race(stage, LOAD_REQUESTS, proxies, count, rates, error));
     for (size_t i = 1; i < count; i++)
         report_rates(stage, names[i], "1/s", rates[0], rates[i],
-                     proxies[i] == &stage->mitmproxy ? 0 : 0.9);
+                     proxies[i] == &stage->haproxy ? 0.9 : 0);
     return 0;
 }
 

@@ -75,11 +75,13 @@ static void *serve(void *argument) {
 
 int listen_on_loopback(uint16_t *ret_port, Error *error) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
         listen(fd, CONNECTIONS_MAX) < 0 ||
         getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) < 0)
         return error_errno(error, "cannot listen on loopback");
+    /* As on the gateway's listener, so that the others do not pay for the host's default alone. */
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     *ret_port = ntohs(address.sin_port);
     return take_fd(&fd);
 }

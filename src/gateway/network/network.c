@@ -100,6 +100,8 @@ static int create_here(uid_t tap_owner, Network *network, Error *error) {
     TRY(configure_tap(index, error));
     TRY(network->listener = bind_transparent(SOCK_STREAM, LISTENER_PORT, error));
     TRY(network->dns_fd = bind_transparent(SOCK_DGRAM, DNS_PORT, error));
+    /* A tap has no path to probe, and a host's default such as BBR would spend CPU pacing it. */
+    setsockopt(network->listener, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     /* Accepted connections inherit these. Keep-alive ends those that a guest has forgotten. */
     if (enable(network->listener, IPPROTO_TCP, TCP_NODELAY) < 0 ||
         enable(network->listener, SOL_SOCKET, SO_KEEPALIVE) < 0 ||
