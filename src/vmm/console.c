@@ -9,7 +9,6 @@
 
 #define KEPT (8 * KIB)
 #define BYTES_PER_SECOND (64 * KIB)
-#define HALTED "reboot: System halted"
 
 struct Console {
     int fd;
@@ -18,6 +17,11 @@ struct Console {
     char *text; /* allocated at the first byte */
     size_t length;
 };
+
+/* Firecracker has no power switch, so there a guest that powers off halts too. */
+static bool shows_halt(const char *text) {
+    return strstr(text, "reboot: System halted") || strstr(text, "reboot: Power ");
+}
 
 static ssize_t read_more(Console *console) {
     if (!console->text)
@@ -40,7 +44,7 @@ static void keep_reading(void *argument) {
     Console *console = argument;
     for (ssize_t got;
          task_wait_fd(console->fd, EV_READ, FOREVER) == 0 && (got = read_more(console)) != 0;) {
-        if (strstr(console->text, HALTED))
+        if (shows_halt(console->text))
             jail_kill(console->jail);
         /* A guest that floods its console then waits, and costs us next to nothing. */
         task_sleep(10 + (got > 0 ? got : 0) * 1000 / (int64_t)BYTES_PER_SECOND);
@@ -84,7 +88,7 @@ void console_explain(Console *console, const char *how, Error *cause) {
         const char *line = agent ? agent : panic;
         error_describe(cause, EHOSTDOWN, NULL, "the guest's kernel panicked: %.*s",
                        line_length(line), line);
-    } else if (strstr(text, HALTED) || text_equal(how, "exited with status 0")) {
+    } else if (shows_halt(text) || text_equal(how, "exited with status 0")) {
         reason = "guest_shutdown";
         error_describe(cause, EHOSTDOWN, NULL, "the guest shut down or rebooted");
     } else {
