@@ -96,7 +96,8 @@ __attribute__((noinline, noreturn)) static void run_child(Launch *launch) {
 }
 
 __attribute__((noinline)) static pid_t start_child(Launch *launch) {
-    pid_t pid = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+    /* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork,bugprone-unsafe-functions) */
+    pid_t pid = vfork();
     if (pid == 0)
         run_child(launch); /* NOLINT(clang-analyzer-unix.Vfork) */
     return pid;
@@ -110,16 +111,18 @@ int terminal_resize(int terminal, const json_t *request, Error *error) {
 
 static int open_terminal(Launch *launch, const json_t *request, Error *error) {
     int master = launch->ours[0] = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
-    if (master < 0 || ioctl(master, TIOCSPTLCK, &(int){0}) < 0 ||
-        (launch->ours[1] = fcntl(master, F_DUPFD_CLOEXEC, 3)) < 0 ||
-        (launch->theirs[0] = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0 ||
-        fchown(launch->theirs[0], launch->account.uid, (gid_t)-1) < 0)
+    if (master < 0 || ioctl(master, TIOCSPTLCK, &(int){0}) < 0)
+        return error_errno(error, "cannot open a terminal");
+    launch->ours[1] = fcntl(master, F_DUPFD_CLOEXEC, 3);
+    launch->theirs[0] = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (launch->ours[1] < 0 || fchown(launch->theirs[0], launch->account.uid, (gid_t)-1) < 0)
         return error_errno(error, "cannot open a terminal");
     return terminal_resize(master, request, error);
 }
 
 static int open_pipes(Launch *launch, bool with_input, Error *error) {
-    if (!with_input && (launch->theirs[0] = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0)
+    launch->theirs[0] = with_input ? -1 : open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (!with_input && launch->theirs[0] < 0)
         return error_errno(error, "cannot open /dev/null");
     for (int i = with_input ? 0 : 1; i < 3; i++) {
         int ends[2];
@@ -129,7 +132,7 @@ static int open_pipes(Launch *launch, bool with_input, Error *error) {
         launch->ours[i] = ends[i == 0];
         /* The user must own the pipe to open it again as /dev/stdout. */
         if (fcntl(launch->ours[i], F_SETFL, O_NONBLOCK) < 0 ||
-            fchown(ends[0], launch->account.uid, (gid_t)-1) < 0)
+            (launch->account.uid != 0 && fchown(ends[0], launch->account.uid, (gid_t)-1) < 0))
             return error_errno(error, "cannot set up a pipe");
     }
     return 0;

@@ -33,7 +33,9 @@ static int lock_role(const char *data_dir, const char *role, Error *error) {
 
 static int serve_control(void *data_dir, Error *error) {
     int result = control_start(data_dir, error);
-    if (result == 0 && (result = api_start(data_dir, error)) == 0) {
+    if (result == 0)
+        result = api_start(data_dir, error);
+    if (result == 0) {
         condition_wait(&(Condition){0}, FOREVER);
         TASK_SHIELD;
         api_stop();

@@ -275,7 +275,8 @@ int process_list(const Sandbox *sandbox, json_t **ret, Error *error) {
     int result;
     for (size_t total = 0; (result = stream_receive(stream, deadline, &item, error)) > 0;) {
         size_t position = json_array_size(sorted);
-        if ((total += item.length) > LIST_BYTES_MAX || position == LIST_COUNT_MAX)
+        total += item.length;
+        if (total > LIST_BYTES_MAX || position == LIST_COUNT_MAX)
             return error_set(error, EPROTO, "the guest's list of processes is too long");
         json_t *description;
         TRY(check_description(item.message, &description, error));

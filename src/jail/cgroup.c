@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "base/text.h"
 
-#include <dirent.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -95,16 +95,13 @@ static void find_v1(void) {
 
 /* What a crashed node left. One that holds a process cannot be removed. */
 static void remove_stale(const char *parent) {
-    DIR *folder = opendir(parent);
-    if (!folder)
-        return;
+    AUTO_FREE char *pattern = xasprintf("%s/" PREFIX "*", parent);
+    CLEANUP(globfree) glob_t found = {0};
+    glob(pattern, GLOB_NOESCAPE, NULL, &found);
     struct stat status;
-    for (struct dirent *entry; (entry = readdir(folder));)
-        if (text_after(entry->d_name, PREFIX) &&
-            fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 &&
-            status.st_mtime < time(NULL) - STALE_SECONDS)
-            unlinkat(dirfd(folder), entry->d_name, AT_REMOVEDIR);
-    closedir(folder);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        if (stat(found.gl_pathv[i], &status) == 0 && status.st_mtime < time(NULL) - STALE_SECONDS)
+            rmdir(found.gl_pathv[i]);
 }
 
 void cgroups_init(void) {

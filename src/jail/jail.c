@@ -167,7 +167,9 @@ int jail_start(const JailSpec *spec, Jail **ret, Error *error) {
     AUTO_CLOSE int report = ends[0];
     int result = launch_process(jail, spec, plan, ends[1], error);
     close(ends[1]);
-    if (result < 0 || (result = read_report(report, error)) < 0)
+    if (result == 0)
+        result = read_report(report, error);
+    if (result < 0)
         return error_wrap(error, result == -ECANCELED ? result : -EIO, "cannot set up the jail");
     *ret = TAKE(jail);
     return 0;

@@ -115,10 +115,12 @@ static Stock *find(const Template *template, const Shape *shape) {
 }
 
 static int find_or_add(const Template *template, const Shape *shape, Stock **ret, Error *error) {
-    if ((*ret = find(template, shape)))
+    *ret = find(template, shape);
+    if (*ret)
         return 0;
     HOLD_LOCK(&stocks.adding);
-    if ((*ret = find(template, shape)))
+    *ret = find(template, shape);
+    if (*ret)
         return 0;
     TRY(make_room(error));
     Stock *stock = *ret = NEW(Stock);

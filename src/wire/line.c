@@ -129,8 +129,9 @@ static void on_readable(UNUSED int fd, UNUSED short events, void *argument) {
 }
 
 static ssize_t write_some(Line *line) {
-    struct iovec parts[WRITE_PARTS_MAX];
+    struct iovec parts[WRITE_PARTS_MAX] = {0};
     int count = 0;
+
     size_t skip = line->first_written;
     for (Frame *frame = STAILQ_FIRST(&line->unsent); frame && count < WRITE_PARTS_MAX;
          frame = STAILQ_NEXT(frame, link), skip = 0)

@@ -83,7 +83,9 @@ int qmp_open(int fd, Qmp **ret, Error *error) {
     int result = read_message(qmp, deadline_in(REPLY_TIMEOUT_MS), &greeting, error);
     if (result < 0)
         error_prefix(error, "QEMU did not start");
-    if (result < 0 || (result = qmp_execute(qmp, "qmp_capabilities", NULL, -1, error)) < 0) {
+    else
+        result = qmp_execute(qmp, "qmp_capabilities", NULL, -1, error);
+    if (result < 0) {
         qmp_free(qmp);
         return result;
     }

@@ -101,7 +101,7 @@ def test_more_than_memory_allows_is_refused_until_some_is_free(start_server):
 
 @pytest.mark.full
 def test_a_snapshot_that_does_not_fit_is_rebuilt(start_server):
-    server = start_server(AIRLOCK_POOL_SIZE=0, AIRLOCK_SLOTS=0)
+    server = start_server(seeded=False, AIRLOCK_POOL_SIZE=0, AIRLOCK_SLOTS=0)
     server.stop()
     manifest = next(server.data_dir.glob("node/snapshots/default-1-512-*/manifest.json"))
     saved = json.loads(manifest.read_text())
