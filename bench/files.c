@@ -7,7 +7,8 @@
 
 #define MEGABYTE 1000000
 #define MEMORY_SAMPLE_MS 250
-#define COMMAND_SAMPLES 15
+#define STALL_ROUNDS 3
+#define COMMANDS_PER_ROUND 10
 
 typedef struct Run {
     BenchServer server;
@@ -62,16 +63,14 @@ static int transfer(Run *run, bool uploads, double *ret_rate, Error *error) {
     return 0;
 }
 
-static int time_command(Run *run, double *ret_median_ms, Error *error) {
+static int time_commands(Run *run, double samples[COMMANDS_PER_ROUND], Error *error) {
     AUTO_FREE char *route = xasprintf("%s/exec", run->sandbox);
     json_auto_t *body = json_pack("{s:[s]}", "command", "true");
-    double samples[COMMAND_SAMPLES];
-    for (size_t i = 0; i < COUNT(samples); i++) {
+    for (size_t i = 0; i < COMMANDS_PER_ROUND; i++) {
         int64_t start = clock_monotonic_ns();
         TRY(client_call(run->client, "POST", route, body, NULL, error));
         samples[i] = (double)(clock_monotonic_ns() - start) / 1e6;
     }
-    *ret_median_ms = percentile(samples, COUNT(samples), 50);
     return 0;
 }
 
@@ -88,17 +87,23 @@ static void download_and_stall(void *argument) {
     client_send(run->client, &request, NULL, NULL);
 }
 
+/* The two take turns, so that the host's other load falls on both. */
 static int measure_stall(Bench *bench, Run *run, Error *error) {
-    double alone, beside_stall;
-    TRY(time_command(run, &alone, error)); /* warms up */
-    TRY(time_command(run, &alone, error));
-    AUTO_TASK Task *download = task_start(download_and_stall, run);
-    task_sleep(2000); /* until every buffer on the way is full */
-    if (!run->stalled)
-        return error_set(error, EIO, "the download that was to stall did not begin");
-    TRY(time_command(run, &beside_stall, error));
-    bench_report(bench, &(Figure){"command_beside_stalled_download", "ms", beside_stall, alone,
-                                  GOAL_RATIO_AT_MOST, 1.5});
+    double alone[STALL_ROUNDS * COMMANDS_PER_ROUND], beside[COUNT(alone)];
+    TRY(time_commands(run, alone, error)); /* warms up */
+    for (size_t at = 0; at < COUNT(alone); at += COMMANDS_PER_ROUND) {
+        task_sleep(1000);
+        TRY(time_commands(run, alone + at, error));
+        run->stalled = false;
+        AUTO_TASK Task *download = task_start(download_and_stall, run);
+        task_sleep(1000); /* until every buffer on the way is full */
+        if (!run->stalled)
+            return error_set(error, EIO, "the download that was to stall did not begin");
+        TRY(time_commands(run, beside + at, error));
+    }
+    bench_report(bench, &(Figure){"command_beside_stalled_download", "ms",
+                                  percentile(beside, COUNT(beside), 50),
+                                  percentile(alone, COUNT(alone), 50), GOAL_RATIO_AT_MOST, 1.5});
     return 0;
 }
 

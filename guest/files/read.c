@@ -1,5 +1,6 @@
 /* Sends a file: a message with its extent, then the bytes. */
 #include "base/offload.h"
+#include "guest/files/bulk.h"
 #include "guest/files/request.h"
 
 #include <fcntl.h>
@@ -7,6 +8,7 @@
 #include <unistd.h>
 
 #define CHUNK_SIZE (512 * KIB)
+#define DIRECT_LENGTH_MIN (8 * MIB)
 
 typedef struct Download {
     FileRequest *request;
@@ -16,7 +18,7 @@ typedef struct Download {
     int64_t wanted; /* bytes not yet read, or INT64_MAX for all */
     uint8_t *chunk;
     size_t filled;
-    bool ended;
+    bool direct, ended;
 } Download;
 
 static int close_file(void *argument) {
@@ -37,7 +39,14 @@ static int fill_chunk(void *argument) {
     while (download->filled < CHUNK_SIZE && !download->ended) {
         size_t room = CHUNK_SIZE - download->filled;
         size_t size = download->wanted < (int64_t)room ? (size_t)download->wanted : room;
+        if (download->direct && size < CHUNK_SIZE)
+            download->direct = !bulk_set_direct(download->fd, false);
         ssize_t got = read(download->fd, download->chunk + download->filled, size);
+        if (got < 0 && errno == EINVAL && download->direct) {
+            download->direct = false;
+            bulk_set_direct(download->fd, false);
+            continue;
+        }
         if (got < 0 && errno == EAGAIN)
             break;
         if (got < 0)
@@ -83,6 +92,10 @@ static int open_file(void *argument) {
     if (download->offset > 0 && lseek(download->fd, download->offset, SEEK_SET) < 0)
         return error_field(request->error, EINVAL, "offset", "%s can only be read from its start",
                            request->path);
+    download->direct = size >= 0 && download->wanted >= (int64_t)DIRECT_LENGTH_MIN &&
+                       download->offset % BULK_ALIGNMENT == 0 &&
+                       bulk_set_direct(download->fd, true);
+    download->chunk = download->direct ? bulk_allocate() : xrealloc(NULL, CHUNK_SIZE);
     /* A pipe that has had no writer yet would look as if it had ended. */
     return S_ISFIFO(download->status.st_mode) ? 0 : fill_chunk(download);
 }
@@ -95,7 +108,6 @@ int files_read(FileRequest *request) {
         .fd = -1,
         .offset = json_get_integer(request->fields, "offset"),
         .wanted = length > 0 ? length : INT64_MAX,
-        .chunk = xrealloc(NULL, CHUNK_SIZE),
     };
     TRY(offload(open_file, &download));
     length = (int64_t)download.filled;

@@ -1,5 +1,6 @@
 /* Receives a file: the bytes, then a message that commits them. Without that nothing changes. */
 #include "base/offload.h"
+#include "guest/files/bulk.h"
 #include "guest/files/request.h"
 
 #include <fcntl.h>
@@ -13,6 +14,7 @@
 #include <unistd.h>
 
 #define LINKS_MAX 40
+#define CACHED_BYTES MIB /* a whole number of the pieces that control sends */
 
 typedef struct Upload {
     FileRequest *request;
@@ -26,6 +28,11 @@ typedef struct Upload {
     int64_t written;
     const uint8_t *pending;
     size_t pending_length;
+    uint8_t *blocks, *block; /* one block fills while the other is written */
+    size_t block_used;
+    bool direct;
+    Task *writer;
+    int writer_result;
     json_t *entry;
 } Upload;
 
@@ -120,6 +127,11 @@ static int write_pending(void *argument) {
     Upload *upload = argument;
     while (upload->pending_length > 0) {
         ssize_t wrote = write(upload->fd, upload->pending, upload->pending_length);
+        if (wrote < 0 && errno == EINVAL && upload->direct) {
+            upload->direct = false;
+            bulk_set_direct(upload->fd, false);
+            continue;
+        }
         if (wrote < 0 && errno == EAGAIN)
             break;
         if (wrote <= 0) {
@@ -179,6 +191,8 @@ static int abandon(void *argument) {
 }
 
 static void upload_done(Upload *upload) {
+    task_stop(upload->writer);
+    free(upload->blocks);
     if (!upload->committed)
         offload(abandon, upload);
     free(upload->target);
@@ -186,9 +200,7 @@ static void upload_done(Upload *upload) {
     json_decref(upload->entry);
 }
 
-static int write_piece(Upload *upload, const Received *piece) {
-    upload->pending = piece->bytes;
-    upload->pending_length = piece->length;
+static int write_and_wait(Upload *upload) {
     for (;;) {
         TRY(offload(write_pending, upload));
         if (upload->pending_length == 0)
@@ -198,6 +210,60 @@ static int write_piece(Upload *upload, const Received *piece) {
     }
 }
 
+static int write_now(Upload *upload, const uint8_t *bytes, size_t length) {
+    upload->pending = bytes;
+    upload->pending_length = length;
+    return write_and_wait(upload);
+}
+
+static void write_behind(void *argument) {
+    Upload *upload = argument;
+    upload->writer_result = write_and_wait(upload);
+}
+
+static int await_writer(Upload *upload) {
+    if (upload->writer)
+        task_join(TAKE(upload->writer));
+    return upload->writer_result;
+}
+
+static int add_to_block(Upload *upload, const uint8_t *bytes, size_t length) {
+    for (size_t taken; length > 0; bytes += taken, length -= taken) {
+        size_t room = BULK_BLOCK_SIZE - upload->block_used;
+        taken = length < room ? length : room;
+        memcpy(upload->block + upload->block_used, bytes, taken);
+        upload->block_used += taken;
+        if (taken < room)
+            break;
+        TRY(await_writer(upload));
+        upload->pending = upload->block;
+        upload->pending_length = BULK_BLOCK_SIZE;
+        upload->writer = task_start(write_behind, upload);
+        upload->block = upload->blocks + (upload->block == upload->blocks ? BULK_BLOCK_SIZE : 0);
+        upload->block_used = 0;
+    }
+    return 0;
+}
+
+/* The start of a file goes through the page cache, as a small one is likely to be read soon. */
+static int write_piece(Upload *upload, const Received *piece) {
+    if (!upload->blocks && upload->draft && upload->written == CACHED_BYTES &&
+        bulk_set_direct(upload->fd, true)) {
+        upload->direct = true;
+        upload->block = upload->blocks = bulk_allocate();
+    }
+    return upload->blocks ? add_to_block(upload, piece->bytes, piece->length)
+                          : write_now(upload, piece->bytes, piece->length);
+}
+
+static int write_last_block(Upload *upload) {
+    TRY(await_writer(upload));
+    if (upload->block_used == 0)
+        return 0;
+    upload->direct = !bulk_set_direct(upload->fd, false);
+    return write_now(upload, upload->block, upload->block_used);
+}
+
 int files_write(FileRequest *request) {
     CLEANUP(upload_done)
     Upload upload = {
@@ -205,14 +271,15 @@ int files_write(FileRequest *request) {
     TRY(offload(open_file, &upload));
     for (;;) {
         Received piece;
-        int received = stream_receive(request->stream, FOREVER, &piece, request->error);
-        TRY(received);
-        if (received == 0)
+        if (stream_receive(request->stream, FOREVER, &piece, NULL) <= 0) {
+            await_writer(&upload); /* it shares the error */
             return error_set(request->error, ECANCELED, "the upload was abandoned");
+        }
         if (piece.message)
             break;
         TRY(write_piece(&upload, &piece));
     }
+    TRY(write_last_block(&upload));
     TRY(offload(commit, &upload));
     return stream_send_message(request->stream, upload.entry, request->error);
 }

@@ -56,7 +56,7 @@ def test_a_written_file_is_described_and_read_back(files):
     assert files.call("read", "f", offset=99, length=3).body == b""
 
 
-@pytest.mark.parametrize("size", [0, 1, 128 * 1024, 512 * 1024, 512 * 1024 + 1, 3_000_001])
+@pytest.mark.parametrize("size", [0, 1, 512 * 1024, 512 * 1024 + 1, 2 << 20, 9_000_001])
 def test_streams_of_any_size(files, size):
     data = random.Random(size).randbytes(size)
     assert files.put("sized", data).json["entry"]["size_bytes"] == size
@@ -64,6 +64,14 @@ def test_streams_of_any_size(files, size):
     for name in ("sized", "chunked"):
         reply = files.get(name)
         assert (reply.body == data, reply.headers["Content-Length"]) == (True, str(size))
+
+
+def test_a_large_file_that_a_program_has_just_written(files):
+    digest = files.sh("head -c 9000001 /dev/urandom | tee f | md5sum").split()[0]
+    data = files.get("f").body
+    assert hashlib.md5(data).hexdigest() == digest
+    for start in (4096, 4097):
+        assert files.get("f", 206, Range=f"bytes={start}-8999990").body == data[start:8999991]
 
 
 def test_odd_names(files):
@@ -150,10 +158,10 @@ def test_an_interrupted_upload_leaves_the_old_file_whole(files, append):
 
 
 def test_no_space(files):
-    mount = "CDLL(None).mount(b'', b'small', b'tmpfs', 0, b'size=256k')"
+    mount = "CDLL(None).mount(b'', b'small', b'tmpfs', 0, b'size=1500k')"
     files.sh(f'mkdir small; python3 -c "from ctypes import *; exit({mount})"', user="root")
     files.put("small/f", b"old")
-    files.put("small/f", (b"x" * 65536 for _ in range(16)), expect=507)
+    files.put("small/f", (b"x" * 65536 for _ in range(64)), expect=507)
     with start_upload(files, "small/f", 1 << 40) as connection:
         connection.sendall(b"x" * 1_500_000)
         assert connection.recv(12) == b"HTTP/1.1 507"

@@ -1,0 +1,15 @@
+/* Large transfers bypass the page cache. Filling it costs an emulated guest several times what the
+ * channel does, and would push out what the sandbox's programs are using. */
+#pragma once
+
+#include "base/memory.h"
+
+#include <stdint.h>
+
+#define BULK_ALIGNMENT (4 * KIB)
+#define BULK_BLOCK_SIZE MIB
+
+/* Room for two aligned blocks, for the caller to free. */
+uint8_t *bulk_allocate(void);
+/* False if the file system has no direct I/O. */
+bool bulk_set_direct(int fd, bool direct);
