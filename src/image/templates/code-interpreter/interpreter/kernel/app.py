@@ -84,6 +84,7 @@ def run_kernel(folder: str, cwd: str) -> None:
             f"--IPKernelApp.connection_file={folder}/connection.json",
             f"--IPKernelApp.ipython_dir={folder}",
             "--Session.key=",
+            "--IPKernelApp.log_level=ERROR",
             "--HistoryManager.enabled=False",
             "--InteractiveShell.colors=NoColor",
             "--PlainTextFormatter.max_seq_length=0",
