@@ -11,6 +11,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 
 #define AUTHORITY_ID "egress"
 #define KEY_FILE_MAX (16 * KIB)
@@ -147,6 +149,9 @@ static int make_authority(Error *error) {
 }
 
 int egress_keys_load(const char *data_dir, Error *error) {
+    /* A core dump would hold the keys. The limit alone does not stop one that goes to a pipe. */
+    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
+        return error_errno(error, "cannot turn core dumps off");
     json_auto_t *row = NULL;
     TRY(db_query_row(&row, error, "SELECT * FROM certificate_authorities WHERE id = $1", "s",
                      AUTHORITY_ID));

@@ -3,7 +3,9 @@
 import base64
 import errno
 import os
+import re
 import sqlite3
+from pathlib import Path
 
 import pytest
 from harness import Cli
@@ -69,6 +71,11 @@ def test_a_value_is_never_returned_stored_or_logged_in_clear(control, tenant):
     assert VALUE.encode() not in control.stored_bytes()
     assert not any(b"PRIVATE KEY" in p.read_bytes() for p in control.data_dir.glob("airlock.db*"))
     assert tenant.get("/v1/secrets/key")["version"] == 1
+
+
+def test_control_leaves_no_core_dump(control):
+    limits = Path(f"/proc/{control.process.pid}/limits").read_text()
+    assert re.search(r"Max core file size +0 +0 ", limits)
 
 
 def test_rotation_keeps_a_binding_and_revocation_ends_it(tenant, node):
