@@ -73,9 +73,10 @@ static int serve_describe(UNUSED void *context, Stream *stream, UNUSED json_t *r
     int count = 0;
     for (Guest *guest = guests_first(); guest; guest = LIST_NEXT(guest, link))
         count++;
-    return stream_send_packed(stream, error, "{s:s, s:s, s:s, s:i, s:i, s:i, s:i, s:i}", "driver",
-                              "stand-in", "accelerator", "none", "version", "0", "sandboxes", count,
-                              "slots", 0, "pooled", 0, "slot_misses", 0, "pool_misses", 0);
+    return stream_send_packed(
+        stream, error, "{s:s, s:s, s:s, s:b, s:i, s:i, s:i, s:i, s:i, s:i, s:i}", "driver",
+        "stand-in", "accelerator", "none", "version", "0", "ready", true, "memory_mib", MEMORY_MIB,
+        "sandboxes", count, "slots", 0, "pooled", 0, "warm", 0, "slot_misses", 0, "pool_misses", 0);
 }
 
 static int serve_template(UNUSED void *context, Stream *stream, UNUSED json_t *request,
