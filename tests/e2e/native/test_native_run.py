@@ -4,7 +4,9 @@ import contextlib
 import os
 import random
 import signal
+import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -141,6 +143,27 @@ def test_run_fails_when_its_sandbox_is_deleted(tenant):
         tenant.delete(f"/v1/sandboxes/{sandboxes(tenant)[0]['id']}")
         assert process.wait() == 125
         assert b"delet" in process.stderr.read()
+
+
+@pytest.mark.vm
+def test_run_goes_on_across_a_crash_of_control(start_server):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    server = start_server("--listen", address)
+    supervisor = server.process.pid
+    children = Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()
+    control = next(pid for pid in children if "control" in Path(f"/proc/{pid}/cmdline").read_text())
+
+    data = random.Random(3).randbytes(3_000_000)
+    with tempfile.TemporaryFile() as source:
+        source.write(data)
+        source.seek(0)
+        with server.cli.start("run", "cat", stdin=source) as process:
+            echoed = process.stdout.read(500_000)
+            os.kill(int(control), signal.SIGKILL)
+            identical = echoed + process.stdout.read() == data
+            assert (process.wait(), process.stderr.read()) == (0, b"")
+    assert identical
 
 
 def processes_using(data_dir):
