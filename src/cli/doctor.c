@@ -10,6 +10,7 @@
 #include "gateway/network/network.h"
 #include "image/cache.h"
 #include "jail/confine.h"
+#include "node/room.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -92,8 +93,10 @@ static void check_confinement(Doctor *doctor) {
     report_result(doctor, "jail", result, &error,
                   "namespaces, a uid of its own and a system call filter");
     Network network;
-    if (report_result(doctor, "network", network_create(uid, &network, &error), &error,
-                      "a namespace, a tap and its redirect"))
+    result = jail_check_device("/dev/net/tun", &error);
+    if (result == 0)
+        result = network_create(uid, &network, &error);
+    if (report_result(doctor, "network", result, &error, "a namespace, a tap and its redirect"))
         network_close(&network);
     jail_uid_release(uid);
 
@@ -128,6 +131,12 @@ static void check_data_folder(Doctor *doctor) {
     bool writable = access(existing, W_OK | X_OK) == 0;
     doctor_report(doctor, writable ? VERDICT_OK : VERDICT_PROBLEM, "data", "%s%s", folder,
                   writable ? "" : " cannot be written; pass another --data-dir");
+    Error error;
+    int64_t reserve_mib;
+    int result = room_disk_reserve(&reserve_mib, &error);
+    if (result == 0)
+        result = room_check(existing, reserve_mib, &template_default()->shape, &error);
+    report_result(doctor, "room", result, &error, "memory and disk for a sandbox");
 }
 
 static int examine(void *argument, UNUSED Error *error) {

@@ -6,6 +6,8 @@
 #include "store/db.h"
 
 #define SWEEP_MAX_MS 60000
+#define SWEEP_BATCH 256 /* each starts a task */
+#define SWEEP_BATCH_PAUSE_MS 100
 #define LEASE_RENEWAL_MS (LEASE_MS / 3)
 #define LEASE_GRACE_MS 3000
 #define LIFETIME_MAX_MS (3650 * 24 * 3600 * 1000LL)
@@ -22,8 +24,10 @@ static int sweep(Error *error) {
     int64_t now = clock_unix_ms();
     TRY(db_query(&due, error,
                  "SELECT * FROM sandboxes WHERE (expires_at <= $1 OR lease_expires_at <= $1) "
-                 "AND state != 'deleting'",
-                 "I", now));
+                 "AND state != 'deleting' LIMIT $2",
+                 "Ii", now, SWEEP_BATCH));
+    if (json_array_size(due) == SWEEP_BATCH)
+        expiry_notice(now + SWEEP_BATCH_PAUSE_MS);
     for (size_t i = 0; i < json_array_size(due); i++) {
         AUTO_SANDBOX Sandbox *sandbox = sandbox_from_row(json_array_get(due, i));
         TRY(sandbox_delete(sandbox, &(Handle){0}, error));

@@ -14,7 +14,9 @@
 #define CREATE "create_sandbox"
 #define DELETE "delete_sandbox"
 #define RETRY_MS 250
-#define FAILED_KEPT_MS (24 * 3600 * 1000LL)
+#define CREATE_FAILED "create_failed"
+#define FAILED_KEPT_MS (24 * 3600 * 1000)
+#define FAILED_KEPT_MAX 1000 /* for each tenant */
 
 /* The work that follows a request. It reads the record first, so it is safe to start twice, and
  * does nothing if the request's transaction was rolled back. */
@@ -65,25 +67,49 @@ static int load_in_state(const char *id, SandboxState state, Sandbox **ret, Erro
     return result == -ENOENT ? 0 : result;
 }
 
+static int destroy_on_node(const char *id, Error *error) {
+    json_auto_t *request = json_pack("{ss ss}", "op", "destroy", "sandbox", id);
+    return nodes_call(request, NULL, error);
+}
+
+static int expire_surplus_failures(const char *tenant_id, int64_t now, Error *error) {
+    int surplus =
+        db_execute(error,
+                   "UPDATE sandboxes SET expires_at = $2 WHERE tenant_id = $1 AND state = 'failed' "
+                   "AND id <= (SELECT id FROM sandboxes WHERE tenant_id = $1 AND state = 'failed' "
+                   "ORDER BY id DESC LIMIT 1 OFFSET $3)",
+                   "sIi", tenant_id, now, FAILED_KEPT_MAX);
+    if (surplus > 0)
+        expiry_notice(now);
+    return surplus;
+}
+
 static int record_failure(const char *id, const char *reason, const Error *cause, Error *error) {
     int64_t now = clock_unix_ms();
     AUTO_TRANSACTION transaction = {0};
     TRY(db_begin(&transaction, error));
-    int changed =
-        db_execute(error,
-                   "UPDATE sandboxes SET state = 'failed', failure_reason = $2, "
-                   "failure_message = $3, updated_at = $4, expires_at = COALESCE(expires_at, $5) "
-                   "WHERE id = $1 AND state IN ('creating', 'running')",
-                   "sssII", id, reason, cause->message, now, now + FAILED_KEPT_MS);
-    TRY(changed);
+    json_auto_t *row = NULL;
+    TRY(db_query_row(
+        &row, error,
+        "UPDATE sandboxes SET state = 'failed', failure_reason = $2, failure_message = $3, "
+        "environment = '{}', updated_at = $4, "
+        "expires_at = COALESCE(expires_at, $4 + COALESCE(lifetime_ms, $5)) "
+        "WHERE id = $1 AND state IN ('creating', 'running') RETURNING tenant_id, expires_at",
+        "sssIi", id, reason, cause->message, now, FAILED_KEPT_MS));
     TRY(operation_finish(id, CREATE, NULL, cause, error));
-    if (changed)
+    if (row) {
         log_info("%s failed: %s", id, cause->message);
+        TRY(expire_surplus_failures(json_get_string(row, "tenant_id"), now, error));
+        expiry_notice(json_get_integer(row, "expires_at"));
+        start_job(destroy_on_node, id); /* the node kept it only to tell us why */
+    }
     return db_commit(&transaction, error);
 }
 
 int lifecycle_record_failure(const char *sandbox_id, const char *reason, const char *message,
                              Error *error) {
+    if (text_equal(reason, CREATE_FAILED))
+        return 0; /* the reply to the create brings the whole error */
     Error cause;
     error_describe(&cause, EHOSTDOWN, NULL, "%s", message ? message : "unknown cause");
     return record_failure(sandbox_id, reason, &cause, error);
@@ -122,13 +148,8 @@ static int create_on_node(const char *id, Error *error) {
     if (result == -ENOTCONN || task_is_cancelled())
         return error_negative(result);
     Error cause = *error;
-    return result < 0 ? record_failure(id, "create_failed", &cause, error)
+    return result < 0 ? record_failure(id, CREATE_FAILED, &cause, error)
                       : record_running(id, json_get_string(reply, "digest"), error);
-}
-
-static int destroy_on_node(const char *id, Error *error) {
-    json_auto_t *request = json_pack("{ss ss}", "op", "destroy", "sandbox", id);
-    return nodes_call(request, NULL, error);
 }
 
 static int delete_for_good(const char *id, Error *error) {

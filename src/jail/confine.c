@@ -8,6 +8,7 @@
 #include <sys/capability.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -51,6 +52,16 @@ static int add_denials(scmp_filter_ctx filter, const char *const *further) {
     TRY(add_rules(filter, refuse, further));
     TRY(seccomp_rule_add(filter, refuse, SCMP_SYS(clone), 1,
                          SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER)));
+    /* A network namespace does not hold every family: vsock reaches the hypervisor. */
+    for (unsigned family = 0; family < AF_NETLINK; family++)
+        if (family != AF_UNIX && family != AF_INET && family != AF_INET6)
+            TRY(seccomp_rule_add(filter, refuse, SCMP_SYS(socket), 1,
+                                 SCMP_A0(SCMP_CMP_EQ, family)));
+    TRY(seccomp_rule_add(filter, refuse, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_GT, AF_NETLINK)));
+    /* Reserving space past a file's end escapes the limit on its size. */
+    TRY(seccomp_rule_add(filter, refuse, SCMP_SYS(fallocate), 1,
+                         SCMP_A1(SCMP_CMP_MASKED_EQ, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE,
+                                 FALLOC_FL_KEEP_SIZE)));
     return seccomp_rule_add(filter, refuse, SCMP_SYS(ioctl), 1,
                             SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCSTI));
 }
@@ -75,7 +86,8 @@ int confine_syscalls(const char *const *allowed, Error *error) {
     return load_filter(allowed, NULL, error);
 }
 
-/* Keeps those of `wanted`, a bit for each, that the process has; only `effective` ones are in force. */
+/* Keeps those of `wanted`, a bit for each, that the process has; only `effective` ones are in
+ * force. */
 static int keep_capabilities(uint64_t wanted, uint64_t effective, Error *error) {
     cap_t capabilities = cap_get_proc();
     for (cap_value_t bit = 0; bit < cap_max_bits(); bit++) {

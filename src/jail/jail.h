@@ -54,6 +54,8 @@ typedef struct Jail Jail;
 int jail_init(Error *error);
 int jail_uid_take(uid_t *ret, Error *error);
 void jail_uid_release(uid_t uid);
+/* Whether a jail that is given this device could open it. */
+int jail_check_device(const char *path, Error *error);
 
 /* Returns once the process is confined, or with the reason why it could not be. */
 int jail_start(const JailSpec *spec, Jail **ret, Error *error);

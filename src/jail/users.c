@@ -12,6 +12,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -128,6 +130,28 @@ int users_init(Error *error) {
 
 bool users_are_subordinate(void) {
     return subordinate;
+}
+
+int jail_check_device(const char *path, Error *error) {
+    int death_signal = 0, dumpable = prctl(PR_GET_DUMPABLE);
+    prctl(PR_GET_PDEATHSIG, &death_signal);
+    /* With subordinate uids a jail has our groups, but not what an ACL gives our own uid. */
+    int uid = setfsuid(subordinate ? first_uid : (uid_t)-1);
+    int gid = setfsgid(subordinate ? first_uid : (gid_t)-1);
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC);
+    int result =
+        fd >= 0 ? 0
+        : errno == EACCES
+            ? error_set(
+                  error, EACCES,
+                  "%s is closed to this user's groups: join the one that owns it, or run as root",
+                  path)
+            : error_errno(error, "%s does not open", path);
+    setfsuid((uid_t)uid);
+    setfsgid((gid_t)gid);
+    prctl(PR_SET_PDEATHSIG, death_signal); /* a change of uid clears these two */
+    prctl(PR_SET_DUMPABLE, dumpable);
+    return result;
 }
 
 static int lock_uid(uid_t uid, short type) {

@@ -6,6 +6,8 @@
 
 typedef struct Host {
     char *folder; /* holds slots/ and snapshots/ */
+    char *slots;
+    int64_t disk_reserve_mib;
     Vmm vmm;
     Image kernel;
     json_t *platform; /* see snapshot_platform */
@@ -17,8 +19,5 @@ int host_open(const char *folder, Host *ret, Error *error);
 /* Also after a failed open. */
 void host_close(Host *host);
 
-int64_t host_memory_total_mib(void);
-/* Refuses a guest that the host's free memory or disk could not hold if it used all of its own. */
-int host_check_room(const Host *host, const Shape *shape, Error *error);
 /* On a thread, as a sandbox's disk may take a while. */
 void host_remove(const char *path);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "node/link.h"
 #include "node/resident.h"
+#include "node/room.h"
 #include "node/stock.h"
 
 #include <stdlib.h>
@@ -101,9 +102,21 @@ static int serve(void *context, Stream *stream, json_t *request, Error *error) {
     return stream_dispatch(routes, COUNT(routes), context, stream, request, error);
 }
 
+static int await_room(Error *error) {
+    const Host *host = &node.host;
+    for (bool told = false;
+         room_check(host->slots, host->disk_reserve_mib, &template_default()->shape, error) < 0;
+         told = true) {
+        if (!told)
+            log_warning("%s; waiting for more", error->message);
+        TRY(task_sleep(1000));
+    }
+    return 0;
+}
+
 static int start(const char *data_dir, Error *error) {
     /* Clones share most of their memory, so twice the host's is a cautious promise. */
-    node.memory_mib = 2 * host_memory_total_mib();
+    node.memory_mib = 2 * room_memory_total_mib();
     int64_t slots = 2, guests = 2;
     TRY(setting_integer("AIRLOCK_MEMORY_MIB", SHAPE_MEMORY_MIB_MIN, INT32_MAX, &node.memory_mib,
                         error));
@@ -125,6 +138,7 @@ static int start(const char *data_dir, Error *error) {
     TRY(link_listen(socket_path, serve, error));
     while (!node.has_met_control)
         TRY(condition_wait(&node.changed, FOREVER));
+    TRY(await_room(error));
     Stock *stock;
     TRY(stock_acquire(template_default(), &template_default()->shape, &stock, error));
     stock_release(stock);

@@ -1,10 +1,15 @@
 #include "node/resident.h"
 
 #include "base/id.h"
+#include "node/room.h"
 #include "node/stock.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <uthash.h>
+
+#define DISK_WATCH_MS 250
+#define DISK_BLAMELESS_MIB 16
 
 /* A request that is using the slot. */
 typedef struct Visit {
@@ -30,6 +35,7 @@ static const Host *host;
 static void (*report_failure)(json_t *event);
 static Resident *residents;
 static bool stopping;
+static Task *disk_watcher;
 
 static void resident_release(Resident *resident) {
     if (--resident->holders > 0)
@@ -82,7 +88,7 @@ static int bring_up(Resident *resident, Error *error) {
                    (int)json_get_integer(request, "disk_mib")};
     if (!template)
         return error_set(error, ENOENT, "this node does not know the template");
-    TRY(host_check_room(host, &shape, error));
+    TRY(room_check(host->slots, host->disk_reserve_mib, &shape, error));
     TRY(stock_acquire(template, &shape, &resident->stock, error));
     TRY(pool_claim(stock_pool(resident->stock), resident->id.text,
                    json_object_get(request, "environment"), &resident->slot, error));
@@ -204,13 +210,48 @@ int resident_egress(UNUSED void *context, Stream *stream, json_t *request, Error
     return visit(pass_to_egress, stream, request, error);
 }
 
+/* NULL if nobody has written enough to matter, or if space is about to come back. */
+static Resident *largest_disk(void) {
+    Resident *largest = NULL;
+    int64_t most = DISK_BLAMELESS_MIB * MIB;
+    for (Resident *resident = residents; resident; resident = resident->hh.next) {
+        struct stat disk;
+        if (resident->ending.code != 0 && !resident->is_clean)
+            return NULL;
+        if (resident->slot && stat(resident->slot->disk, &disk) == 0 &&
+            disk.st_blocks * 512 > most) {
+            most = disk.st_blocks * 512;
+            largest = resident;
+        }
+    }
+    return largest;
+}
+
+/* Disks are sparse, so together they can outgrow the host's. Then the one that took most goes,
+ * before its neighbours and the database find no space. */
+static void watch_disk(UNUSED void *unused) {
+    while (task_sleep(DISK_WATCH_MS) == 0) {
+        bool is_short = residents && room_disk_free_mib(host->slots) < host->disk_reserve_mib;
+        Resident *resident = is_short ? largest_disk() : NULL;
+        if (!resident)
+            continue;
+        Error cause;
+        error_describe(&cause, EHOSTDOWN, NULL,
+                       "the host's disk was nearly full, and this sandbox had written most");
+        error_set_reason(&cause, "host_disk_full");
+        end(resident, &cause, true);
+    }
+}
+
 void residents_init(const Host *own_host, void (*on_failure)(json_t *event)) {
     host = own_host;
     report_failure = on_failure;
+    disk_watcher = task_start(watch_disk, NULL);
 }
 
 void residents_stop(void) {
     stopping = true;
+    task_stop(TAKE(disk_watcher));
     Error cause;
     error_describe(&cause, EHOSTDOWN, NULL, "the server was stopped");
     error_set_reason(&cause, "server_stopped");

@@ -50,7 +50,7 @@ int slot_prepare(const Host *host, const Origin *origin, Slot **ret, Error *erro
     char name[17];
     random_hex(name, sizeof name / 2);
     AUTO_SLOT Slot *slot = NEW(Slot);
-    slot->folder = xasprintf("%s/slots/%s", host->folder, name);
+    slot->folder = xasprintf("%s/%s", host->slots, name);
     slot->disk = xasprintf("%s/disk", origin->boot ? origin->snapshot : slot->folder);
     slot->boots = origin->boot;
     TRY(folder_make(slot->folder, 0700, error));

@@ -34,9 +34,12 @@ static struct {
     Lock adding;
 } stocks;
 
+static bool is_own_shape(const Template *template, const Shape *shape) {
+    return memcmp(shape, &template->shape, sizeof *shape) == 0;
+}
+
 static bool is_default(const Stock *stock) {
-    return stock->template == template_default() &&
-           memcmp(&stock->shape, &stock->template->shape, sizeof stock->shape) == 0;
+    return stock->template == template_default() && is_own_shape(stock->template, &stock->shape);
 }
 
 static void open_stock(void *argument) {
@@ -122,7 +125,9 @@ static int find_or_add(const Template *template, const Shape *shape, Stock **ret
     *ret = find(template, shape);
     if (*ret)
         return 0;
-    TRY(make_room(error));
+    int result = make_room(error);
+    if (result < 0 && !is_own_shape(template, shape)) /* nobody's odd sizes keep a template out */
+        return result;
     Stock *stock = *ret = NEW(Stock);
     *stock =
         (Stock){.template = template, .shape = *shape, .opener = task_start(open_stock, stock)};

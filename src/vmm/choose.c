@@ -5,7 +5,6 @@
 #include "base/text.h"
 
 #include <cpuid.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -18,8 +17,7 @@ int kvm_check(Error *error) {
      */
     if (!(intel & vmx) && !(amd & svm))
         return error_set(error, ENODEV, "the CPU shows neither vmx nor svm");
-    AUTO_CLOSE int fd = open("/dev/kvm", O_RDWR | O_CLOEXEC);
-    return fd < 0 ? error_errno(error, "/dev/kvm does not open") : 0;
+    return jail_check_device("/dev/kvm", error);
 }
 
 static bool is(const char *value, const char *word) {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define FRAME_MAGIC 0xa17c
+#define CLOSE_PAYLOAD_MAX (4 * KIB) /* a close needs no credit */
 
 typedef struct Encoded {
     uint8_t type, channel;
@@ -33,7 +34,8 @@ int frame_header_decode(const uint8_t bytes[FRAME_HEADER_SIZE], FrameHeader *ret
         return error_set(error, EPROTO, "bytes that are not a frame");
     bool bare =
         header.type == FRAME_CREDIT || header.type == FRAME_END || header.type == FRAME_HELLO;
-    if (header.length > (bare ? 0 : FRAME_PAYLOAD_MAX))
+    size_t payload_max = header.type == FRAME_CLOSE ? CLOSE_PAYLOAD_MAX : FRAME_PAYLOAD_MAX;
+    if (header.length > (bare ? 0 : payload_max))
         return error_set(error, EPROTO, "an oversized frame of %u bytes", header.length);
     *ret = header;
     return 0;

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import subprocess
 
 import host_view
 import pytest
@@ -108,3 +109,23 @@ def test_a_fork_bomb_can_be_killed(fresh_sandbox, sandbox):
         fresh_sandbox.api.post(f"{fresh_sandbox.path}/processes/{process_id}:kill")
         assert next(e for e in events if e.type == "process_exited").data["exit_code"] == 137
     assert fresh_sandbox.sh("echo calm") == "calm\n"
+
+
+def test_filling_the_hosts_disk_ends_the_writer_alone(start_server):
+    server = start_server(AIRLOCK_DISK_RESERVE_MIB=200, AIRLOCK_SLOTS=0)
+    slots = server.data_dir / "node/slots"
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=240m", "small", slots], check=True)
+    try:
+        with server.api.create_sandbox() as quiet, server.api.create_sandbox() as writer:
+            fill = ["dd", "if=/dev/zero", "of=/big", "bs=4M", "oflag=direct"]
+            assert_fails(writer, fill, "host_disk_full", "had written most")
+            assert quiet.sh("echo fine > /note; sync; cat /note") == "fine\n"
+
+            (slots / "ballast").write_bytes(bytes(60 << 20))
+            wait = {"Prefer": "wait"}
+            refused = server.api.request(
+                "POST", "/v1/sandboxes", {"template": "base"}, headers=wait
+            )
+            assert b"capacity_unavailable" in refused.body and b"not enough disk" in refused.body
+    finally:
+        subprocess.run(["umount", "--lazy", slots], check=True)

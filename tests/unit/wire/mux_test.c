@@ -210,6 +210,8 @@ static void assert_refused(const FrameHeader *header, int times, const char *why
 TASK_TEST(a_peer_that_breaks_the_rules_is_cut_off) {
     assert_refused(&(FrameHeader){.type = 0}, 1, "not a frame");
     assert_refused(&(FrameHeader){.type = FRAME_DATA, .length = UINT32_MAX}, 1, "oversized");
+    assert_refused(&(FrameHeader){.type = FRAME_CLOSE, .stream = 1, .length = 5000}, 1,
+                   "oversized");
     assert_refused(&(FrameHeader){.type = FRAME_OPEN, .stream = 2}, 1, "may not open");
     assert_refused(&(FrameHeader){.type = FRAME_HELLO}, 1, "hello");
     assert_refused(&(FrameHeader){.type = FRAME_CREDIT, .stream = 1, .argument = 1}, 1, "credit");
