@@ -1,7 +1,7 @@
 #include "base/file.h"
 
 #include <fcntl.h>
-#include <ftw.h>
+#include <fts.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -84,13 +84,17 @@ int folder_make(const char *path, mode_t mode, Error *error) {
     return error_errno(error, "cannot make the folder %s", path);
 }
 
-static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type,
-                        UNUSED struct FTW *position) {
-    return remove(path) < 0 && errno != ENOENT ? -1 : 0;
-}
+DEFINE_CLEANUP(FTS, fts_close)
 
+/* Unlike nftw, fts compares the devices of folders only: on an overlay, files have other ones. */
 int tree_remove(const char *path, Error *error) {
-    if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 && errno != ENOENT)
+    CLEANUP(fts_close_at)
+    FTS *walk =
+        fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+    if (!walk)
         return error_errno(error, "cannot remove %s", path);
+    for (const FTSENT *entry; (entry = fts_read(walk));)
+        if (entry->fts_info != FTS_D && remove(entry->fts_path) < 0 && errno != ENOENT)
+            return error_errno(error, "cannot remove %s", entry->fts_path);
     return 0;
 }
