@@ -269,6 +269,8 @@ int files_write(FileRequest *request) {
     Upload upload = {
         .request = request, .fd = -1, .appends = json_get_bool(request->fields, "append")};
     TRY(offload(open_file, &upload));
+    if (json_get_bool(request->fields, "confirm"))
+        TRY(stream_send_packed(request->stream, request->error, "{}"));
     for (;;) {
         Received piece;
         if (stream_receive(request->stream, FOREVER, &piece, NULL) <= 0) {

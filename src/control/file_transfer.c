@@ -78,10 +78,15 @@ int file_writer_open(const FileTarget *target, const FileWriteOptions *options, 
         json_pack("{s:b, s:b, s:b, s:I}", "append", options->append, "parents", options->parents,
                   "take_over", options->take_over, "size_hint", (json_int_t)options->size_hint);
     TRY(file_request_set_attributes(fields, &options->attributes, error));
-    Stream *stream = NULL;
+    /* One more round trip spares the client from sending a large file that has nowhere to go. */
+    bool confirms = options->size_hint >= (int64_t)MIB;
+    json_object_set_new(fields, "confirm", json_boolean(confirms));
+    AUTO_STREAM Stream *stream = NULL;
     TRY(file_request_open(target, "file.write", TAKE(fields), &stream, error));
+    if (confirms)
+        TRY(stream_receive_message(stream, deadline_in(FILE_CALL_TIMEOUT_MS), NULL, error));
     FileWriter *writer = xrealloc(NULL, sizeof *writer);
-    writer->stream = stream;
+    writer->stream = TAKE(stream);
     writer->gathered = 0;
     *ret = writer;
     return 0;

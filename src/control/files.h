@@ -109,7 +109,7 @@ typedef struct FileWriteOptions {
 } FileWriteOptions;
 
 typedef struct FileWriter FileWriter;
-/* Does not wait for the guest, so a bad path may show only in a later call. */
+/* Waits for the guest only if the size hint is large, so a bad path may show in a later call. */
 int file_writer_open(const FileTarget *target, const FileWriteOptions *options, FileWriter **ret,
                      Error *error);
 /* Pieces may be of any size: small ones are gathered. */

@@ -163,7 +163,6 @@ def test_no_space(files):
     files.put("small/f", b"old")
     files.put("small/f", (b"x" * 65536 for _ in range(64)), expect=507)
     with start_upload(files, "small/f", 1 << 40) as connection:
-        connection.sendall(b"x" * 1_500_000)
         assert connection.recv(12) == b"HTTP/1.1 507"
     assert files.sh("ls -A small; cat small/f") == "f\nold"
 
