@@ -39,7 +39,11 @@ def test_a_tree_comes_back_as_it_went(files, cli, tmp_path):
     (tree / "dangling").symlink_to("/no/such")
     os.utime(tree / "a b", (0, 1234567890.5))
 
-    assert cli.json("cp", "-u", "user", tree, remote(files)) == {"files": 5, "bytes": 700_008, "skipped": 0}
+    assert cli.json("cp", "-u", "user", tree, remote(files)) == {
+        "files": 5,
+        "bytes": 700_008,
+        "skipped": 0,
+    }
     assert files.sh("tree/run.sh; find tree ! -user user") == "ran\n"
     for _ in range(2):
         done = cli("cp", "--progress", remote(files, "tree/."), tmp_path / "back", umask=0o022)
