@@ -5,6 +5,7 @@
 #include "control/egress_keys.h"
 #include "control/egress_log.h"
 #include "control/egress_refresh.h"
+#include "gateway/limits.h"
 #include "secrets/wipe.h"
 #include "wire/egress.h"
 
@@ -12,15 +13,26 @@
 #include <string.h>
 
 #define PUBLIC_KEY_MAX 1024
-#define REQUEST_INTERVAL_MS 20
-#define REQUEST_BURST 1000
+#define REQUEST_INTERVAL_US 20000
+#define BURST_US 20000000
 #define PACES_SWEPT_AT 1024
 
-/* Sandbox id -> when its allowance of certificates and credentials will be whole again. */
-static json_t *paces;
+/* Twice what a sound gateway sends, so that one which catches up after an outage loses nothing. */
+#define LOG_RATE_FACTOR 4
+#define LOG_RATE_MIN 400
+
+/* Sandbox id -> when its allowance will be whole again: of certificates and credentials, and of log
+ * entries. */
+static json_t *request_paces, *log_paces;
+static int64_t log_interval_us;
 
 int egress_init(const char *data_dir, Error *error) {
-    paces = json_object();
+    request_paces = json_object();
+    log_paces = json_object();
+    GatewayLimits limits;
+    TRY(limits_from_settings(&limits, error));
+    int64_t log_rate = limits.log_rate * LOG_RATE_FACTOR;
+    log_interval_us = 1000000 / (log_rate > LOG_RATE_MIN ? log_rate : LOG_RATE_MIN);
     TRY(egress_plan_init(error));
     TRY(egress_credential_init(error));
     TRY(egress_keys_load(data_dir, error));
@@ -35,11 +47,13 @@ void egress_done(void) {
     egress_credential_done();
     egress_keys_forget();
     egress_plan_done();
-    json_decref(TAKE(paces));
+    json_decref(TAKE(request_paces));
+    json_decref(TAKE(log_paces));
 }
 
-static int check_pace(const Standing *standing, Error *error) {
-    int64_t now = clock_monotonic_ms();
+/* Whether the sandbox had any of this allowance left. */
+static bool spend(json_t *paces, const Standing *standing, int64_t cost_us) {
+    int64_t now = clock_monotonic_ms() * 1000;
     if (json_object_size(paces) >= PACES_SWEPT_AT) {
         const char *id = NULL;
         json_t *whole_at = NULL;
@@ -50,11 +64,18 @@ static int check_pace(const Standing *standing, Error *error) {
         }
     }
     int64_t owed = json_get_integer(paces, standing->sandbox_id.text) - now;
-    if (owed >= REQUEST_BURST * REQUEST_INTERVAL_MS)
+    if (owed >= BURST_US)
+        return false;
+    int64_t whole_at = now + (owed > 0 ? owed : 0) + cost_us;
+    json_object_set_new(paces, standing->sandbox_id.text, json_integer(whole_at));
+    return true;
+}
+
+static int check_pace(const Standing *standing, Error *error) {
+    if (!spend(request_paces, standing, REQUEST_INTERVAL_US))
         return error_set(error, EUSERS,
                          "this sandbox needs new certificates and credentials too often");
-    int64_t whole_at = now + (owed > 0 ? owed : 0) + REQUEST_INTERVAL_MS;
-    return json_object_set_new(paces, standing->sandbox_id.text, json_integer(whole_at));
+    return 0;
 }
 
 static int serve_plan(void *standing, Stream *stream, UNUSED json_t *request, Error *error) {
@@ -78,7 +99,8 @@ static int serve_certificate(void *standing, Stream *stream, json_t *request, Er
     TRY(policy_from_plan(plan, &policy, error));
     if (!policy_may_intercept(policy, name.text))
         return error_set(error, EACCES, "this sandbox's policy does not intercept %s", name.text);
-    json_int_t expires_at = clock_unix_ms() / 1000 * 1000 + LEAF_LIFETIME_MS;
+    /* A second early, since OpenSSL dates it by a coarser clock that can lag behind. */
+    json_int_t expires_at = (clock_unix_ms() / 1000 - 1) * 1000 + LEAF_LIFETIME_MS;
     AUTO_FREE char *certificate = NULL;
     TRY(issuer_sign(egress_issuer(), name.text, public_key, &certificate, error));
     return stream_send_packed(stream, error, "{ss sI}", "certificate", certificate, "expires_at",
@@ -94,8 +116,11 @@ static int serve_credential(void *standing, Stream *stream, json_t *request, Err
 
 static int serve_log(void *context, Stream *stream, json_t *request, Error *error) {
     const Standing *standing = context;
-    TRY(egress_log_append(standing->tenant_id.text, standing->sandbox_id.text,
-                          json_object_get(request, "entries"), error));
+    const json_t *entries = json_object_get(request, "entries");
+    int64_t count = json_array_size(entries) > 0 ? (int64_t)json_array_size(entries) : 1;
+    if (!spend(log_paces, standing, count * log_interval_us))
+        return error_set(error, EUSERS, "this sandbox logs faster than AIRLOCK_EGRESS_LOG_RATE");
+    TRY(egress_log_append(standing->tenant_id.text, standing->sandbox_id.text, entries, error));
     return stream_send_packed(stream, error, "{}");
 }
 

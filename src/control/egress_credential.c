@@ -117,6 +117,15 @@ static int produce(const Standing *standing, const json_t *plan, const Credentia
     return credential_material(credential, values, gathering.ttl_ms, owner, &guard, ret, error);
 }
 
+/* A scope's bindings are in the plan of every sandbox under it, even one that may reach nothing. */
+static int check_usable(const json_t *plan, const char *binding_id, Error *error) {
+    AUTO_POLICY Policy *policy = NULL;
+    TRY(policy_from_plan(plan, &policy, error));
+    if (!policy_may_use_binding(policy, binding_id))
+        return error_set(error, EACCES, "this sandbox may reach no host that it is bound to");
+    return 0;
+}
+
 int egress_credential(const Standing *standing, const char *binding_id, json_t **ret,
                       Error *error) {
     json_auto_t *plan = NULL;
@@ -128,6 +137,7 @@ int egress_credential(const Standing *standing, const char *binding_id, json_t *
             continue;
         AUTO_CREDENTIAL credential = {0};
         TRY(credential_parse(json_object_get(binding, "credential"), &credential, error));
+        TRY(check_usable(plan, binding_id, error));
         return produce(standing, plan, &credential, ret, error);
     }
     return error_set(error, ENOENT, "it has just been changed or revoked; try again");

@@ -129,8 +129,20 @@ int egress_log_append(const char *tenant_id, const char *sandbox_id, const json_
         TRY(db_execute(error, "INSERT INTO egress_log VALUES ($1, $2, $3, $4, $5, $6)", "IssIIj",
                        ++id, tenant_id, sandbox_id, ++in_tenant, ++in_sandbox, entry));
     }
+    int displaced = 0;
     if (in_sandbox > sandbox_entries_max)
-        TRY(db_execute(error, TRIM("sandbox"), "sI", sandbox_id, in_sandbox - sandbox_entries_max));
+        TRY(displaced = db_execute(error, TRIM("sandbox"), "sI", sandbox_id,
+                                   in_sandbox - sandbox_entries_max));
+    /* An entry that takes the place of its own sandbox's must not push a sibling's out too. */
+    if (displaced > 0) {
+        int64_t added = (int64_t)json_array_size(entries);
+        int64_t before = json_get_integer(last, "tenant");
+        in_tenant -= displaced < added ? displaced : added;
+        TRY(db_execute(error,
+                       "UPDATE egress_log SET tenant_number = CASE WHEN tenant_number - $1 > $2 "
+                       "THEN tenant_number - $1 ELSE $2 END WHERE id > $3",
+                       "iII", displaced, before, id - added));
+    }
     if (in_tenant > tenant_entries_max)
         TRY(db_execute(error, TRIM("tenant"), "sI", tenant_id, in_tenant - tenant_entries_max));
     TRY(db_commit(&transaction, error));

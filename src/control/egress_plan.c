@@ -162,6 +162,10 @@ int secret_check_destination(const json_t *row, const Credential *credential, Er
     const Destination *destination = &credential->rule.destination;
     if (credential->allow_plain_http)
         return error_set(error, EACCES, "the secret %s lists its hosts, so it needs TLS", name);
+    /* Most servers echo some header or parameter, and the binding chooses which it goes in. */
+    if (!credential->mask)
+        return error_set(error, EACCES, "the secret %s lists its hosts, so it must be masked",
+                         name);
     if (!is_listed(hosts, destination))
         return error_set(error, EACCES, "the secret %s may not be sent to %s%s", name,
                          destination->kind == DESTINATION_WILDCARD ? "*." : "",

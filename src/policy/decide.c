@@ -6,6 +6,8 @@
 #include <string.h>
 
 #define ONLY_BY_ADDRESS "only if the name resolves to an address that the rule covers"
+/* Each try reads every rule, and a gateway can ask often. */
+#define PARTS_TRIED_MAX 64
 
 /* A metadata service hands out the host's own credentials, so no mere range grants one. */
 static bool is_granted(const Policy *policy, const Address *address, AddressClass class) {
@@ -125,6 +127,38 @@ bool policy_may_intercept(const Policy *policy, const char *name) {
     Decision decision =
         policy_decide(policy, &(PolicyQuery){.name = name, .protocol = PROTOCOL_TLS});
     return decision.allowed && decision.inspect;
+}
+
+/* "*" is in no name, so as a label it stands for the names that no rule singles out. */
+static bool may_reach(const Policy *policy, const Destination *bound, const Destination *sample) {
+    char name[HOST_NAME_LENGTH_MAX + 3];
+    snprintf(name, sizeof name, "%s%s", sample->kind == DESTINATION_WILDCARD ? "*." : "",
+             sample->name.text);
+    return destination_has_name(bound, name) &&
+           policy_decide(policy, &(PolicyQuery){.name = name}).allowed;
+}
+
+bool policy_may_use_binding(const Policy *policy, const char *id) {
+    const Destination *bound = NULL;
+    for (size_t i = 0; i < policy->binding_count; i++)
+        if (text_equal(policy->bindings[i].binding.id, id))
+            bound = &policy->bindings[i].credential.rule.destination;
+    if (!bound)
+        return false;
+    if (may_reach(policy, bound, bound))
+        return true;
+    /* Rules may allow only part of a wildcard. */
+    size_t tried = 0;
+    for (size_t i = 0; bound->kind == DESTINATION_WILDCARD && i < policy->layer_count; i++) {
+        const RuleList *rules = &policy->layers[i].rules;
+        for (size_t j = 0; j < rules->count; j++) {
+            const Destination *part = &rules->items[j].destination;
+            if (rules->items[j].allows && destination_has_name(bound, part->name.text) &&
+                (++tried > PARTS_TRIED_MAX || may_reach(policy, bound, part)))
+                return true;
+        }
+    }
+    return false;
 }
 
 static bool same_field(const Binding *a, const Binding *b) {

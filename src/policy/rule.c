@@ -147,6 +147,9 @@ static int read_conditions(const json_t *entry, Rule *rule, Error *error) {
             return error_field(error, EINVAL, lists[i], "%s is empty: leave it out to match all",
                                lists[i]);
     }
+    const json_t *port = json_object_get(entry, "port");
+    if (json_is_array(port) && json_array_size(port) == 0)
+        return error_field(error, EINVAL, "port", "port is empty: leave it out to match all");
     int encoding = PERCENT_ALLOW;
     TRY(field_choice(entry, "percent_encoding", encodings, &encoding, error));
     rule->percent_encoding = encoding;

@@ -2,8 +2,9 @@
 
 import json
 
+import pytest
 from harness import read_events
-from scripted_node import bound, explain, put_secret
+from scripted_node import Refused, bound, explain, put_secret
 
 EVENTS = {"Accept": "text/event-stream"}
 
@@ -73,6 +74,29 @@ def test_the_log_is_bounded_for_each_sandbox_and_tenant(start_control):
     control.node.call("log", second, entries=[request(f"/b{n}") for n in range(3)])
     assert paths(control.api.get("/v1/egress-log")) == ["/a7", "/a8", "/b0", "/b1", "/b2"]
     assert paths(quiet.get("/v1/egress-log")) == ["/quiet"]
+
+
+def test_a_flood_pushes_out_no_siblings_entries(start_control):
+    control = start_control(
+        AIRLOCK_EGRESS_LOG_SANDBOX_ENTRIES=3, AIRLOCK_EGRESS_LOG_TENANT_ENTRIES=5
+    )
+    quiet, noisy = control.api.create_sandbox(), control.api.create_sandbox()
+    control.node.call("log", quiet, entries=[request("/quiet")])
+    for size in (2, 2, 9, 1, 3):
+        control.node.call("log", noisy, entries=[request(f"/{n}") for n in range(size)])
+    assert paths(control.api.get("/v1/egress-log")) == ["/quiet", "/0", "/1", "/2"]
+
+
+def test_a_gateway_that_logs_without_end_is_slowed_alone(tenant, node):
+    def flood(sandbox):
+        for _ in range(400):
+            node.call("log", sandbox, entries=[{}] * 256)
+
+    with tenant.create_sandbox() as greedy, tenant.create_sandbox() as neighbour:
+        with pytest.raises(Refused, match="AIRLOCK_EGRESS_LOG_RATE"):
+            flood(greedy)
+        node.call("log", neighbour, entries=[request("/kept")])
+        assert paths(tenant.get(f"{neighbour.path}/egress-log")) == ["/kept"]
 
 
 def test_the_cli_prints_and_follows(control, tenant, node):

@@ -104,6 +104,30 @@ def test_a_gateway_cannot_ask_for_a_neighbours_credential(tenant, node):
         node.call("credential", neighbour, binding=node.bindings(owner)[0]["id"])
 
 
+@pytest.mark.parametrize(
+    ("host", "egress", "is_given"),
+    [
+        ("api.test", {"allow": ["api.test:443"]}, True),
+        ("api.test", {"allow": ["other.test"]}, False),
+        ("*.corp.test", {"allow": ["*"]}, True),
+        ("*.corp.test", {"allow": ["git.corp.test"]}, True),
+        ("*.corp.test", {"allow": ["*.eu.corp.test"]}, True),
+        ("*.corp.test", {"allow": ["corp.test"]}, False),
+        ("*.corp.test", {"deny": ["*.corp.test"], "allow": ["*", "git.corp.test"]}, False),
+    ],
+)
+def test_a_gateway_gets_no_credential_for_a_denied_host(tenant, node, host, egress, is_given):
+    put_secret(tenant, "key", VALUE)
+    shared = {"credentials": [{"host": host, "secret": "key"}]}
+    tenant.call("PUT", "/v1/scope-policies/organization", shared)
+    with tenant.create_sandbox(network_policy={"egress": egress}) as sandbox:
+        if is_given:
+            assert node.credential(sandbox)["value"] == f"Bearer {VALUE}"
+        else:
+            with pytest.raises(Refused, match="may reach no host"):
+                node.credential(sandbox)
+
+
 def test_a_sandboxs_own_secrets_go_with_it(control, tenant):
     with tenant.create_sandbox() as sandbox:
         query = f"?scope=sandbox:{sandbox.id}"
@@ -127,6 +151,7 @@ def test_a_secret_can_list_its_hosts(tenant, node):
     for host in ("other.test", "corp.test", "*.api.test"):
         assert status(host=host) == 403
     assert status(host="api.test", allow_plain_http=True) == 403
+    assert status(host="api.test", header="Origin", mask=False) == 403
     assert status(host="api.test", token_url="https://other.test/", client_id="a") == 403
     with bound(tenant, secret="key") as sandbox:
         assert put_secret(tenant, "key", "rotated")["hosts"] == ["api.test", "*.corp.test"]

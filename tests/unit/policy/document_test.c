@@ -39,6 +39,7 @@ static void a_refusal_names_the_field(UNUSED void **state) {
         {RULE("{'cidr': '::/129'}"), "egress.allow[0].cidr"},
         {RULE("{'host': 'a.test', 'ports': [0]}"), "egress.allow[0].ports[0]"},
         {RULE("{'host': 'a.test', 'ports': ['9-8']}"), "egress.allow[0].ports[0]"},
+        {RULE("{'host': 'a.test', 'port': []}"), "egress.allow[0].port"},
         {RULE("{'host': 'a.test', 'methods': []}"), "egress.allow[0].methods"},
         {RULE("{'host': 'a.test', 'methods': ['GET POST']}"), "egress.allow[0].methods[0]"},
         {RULE("{'host': 'a.test', 'paths': ['v1']}"), "egress.allow[0].paths[0]"},
