@@ -6,6 +6,7 @@
 #include "wire/guest.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -108,6 +109,9 @@ static int finish_system(Error *error) {
  * paged out. */
 static int shield_agent(Error *error) {
     setsid();
+    /* A writer then fills its pipe or socket before the agent runs, rather than waking it for each
+     * small write. */
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){65536, 1048576});
     TRY(file_write("/proc/sys/kernel/sched_autogroup_enabled", "1", error));
     return file_write("/proc/self/autogroup", "-20", error);

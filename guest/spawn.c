@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -76,6 +77,7 @@ static Step become_program(const Launch *launch) {
     signal(SIGPIPE, SIG_DFL);
     sigprocmask(SIG_SETMASK, &none, NULL);
     setsid();
+    sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0}); /* the agent's is inherited */
     for (int i = 0; i < 3; i++)
         if (dup2(launch->theirs[launch->terminal ? 0 : i], i) < 0)
             return STEP_SETUP;

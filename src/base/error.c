@@ -69,7 +69,7 @@ int error_status(const Error *error) {
         {EDOM, 422},   {EUSERS, 429},       {EDQUOT, 429},     {ENOSYS, 501},
         {EPROTO, 502}, {ECONNREFUSED, 502}, {ECONNRESET, 502}, {ENOMEM, 503},
         {EAGAIN, 503}, {ENOTCONN, 503},     {ECANCELED, 503},  {ETIMEDOUT, 504},
-        {ENOSPC, 507},
+        {ETIME, 504},  {ENOSPC, 507},
     };
     for (size_t i = 0; i < COUNT(statuses); i++)
         if (statuses[i].number == -error->code)

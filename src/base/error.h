@@ -5,7 +5,7 @@
  *   EINVAL 400   EKEYREJECTED 401   EACCES, EPERM 403   ENOENT, ESRCH 404   EEXIST, EBUSY 409
  *   ENOTRECOVERABLE 412 (a precondition)   EMSGSIZE 413   EDOM 422 (JSON of the wrong shape)
  *   EUSERS 429 (a rate)   EDQUOT 429 (a quota)   ENOSYS 501   EPROTO 502 (a peer broke protocol)
- *   ENOMEM 503 (capacity)   EAGAIN, ENOTCONN 503   ETIMEDOUT 504   ENOSPC 507
+ *   ENOMEM 503 (capacity)   EAGAIN, ENOTCONN 503   ETIMEDOUT, ETIME 504   ENOSPC 507
  *   EHOSTDOWN 409 (the sandbox is not running) */
 #pragma once
 

@@ -8,29 +8,38 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Jansson recurses 2,048 deep, more than a task's stack holds, so count brackets before it runs. */
-static bool nests_too_deep(const char *text, size_t length) {
-    int depth = 0;
+/* Jansson recurses 2,048 deep, more than a task's stack holds, and takes 200 bytes for each "{}".
+ * So count before it runs. */
+static int check_structure(const char *text, size_t length, Error *error) {
+    int depth = 0, containers = 0, values = 0;
     bool in_string = false;
     for (size_t i = 0; i < length; i++) {
         char c = text[i];
-        if (in_string && c == '\\')
-            i++;
-        else if (c == '"')
-            in_string = !in_string;
-        else if (!in_string && (c == ']' || c == '}'))
-            depth--;
-        else if (!in_string && (c == '[' || c == '{') && ++depth > JSON_DEPTH_MAX)
-            return true;
+        if (in_string) {
+            i += c == '\\';
+            in_string = c != '"';
+            continue;
+        }
+        bool opens = c == '[' || c == '{';
+        in_string = c == '"';
+        depth += opens - (c == ']' || c == '}');
+        containers += opens;
+        values += c == ',';
+        if (depth > JSON_DEPTH_MAX)
+            return error_set(error, EINVAL, "invalid JSON: nested more than %d deep",
+                             JSON_DEPTH_MAX);
+        if (containers > JSON_CONTAINERS_MAX || values >= JSON_VALUES_MAX)
+            return error_set(error, EINVAL,
+                             "invalid JSON: more than %d values, or %d objects and arrays",
+                             JSON_VALUES_MAX, JSON_CONTAINERS_MAX);
     }
-    return false;
+    return 0;
 }
 
 int json_parse(const void *text, size_t length, json_t **ret, Error *error) {
     if (length == 0)
         return error_set(error, EINVAL, "invalid JSON: the text is empty");
-    if (nests_too_deep(text, length))
-        return error_set(error, EINVAL, "invalid JSON: nested more than %d deep", JSON_DEPTH_MAX);
+    TRY(check_structure(text, length, error));
     json_error_t failure;
     json_t *value = json_loadb(text, length, JSON_REJECT_DUPLICATES, &failure);
     if (!value) {

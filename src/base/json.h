@@ -7,8 +7,10 @@
 #include <stdint.h>
 
 #define JSON_DEPTH_MAX 32
+#define JSON_CONTAINERS_MAX 30000
+#define JSON_VALUES_MAX 200000
 
-/* Parses an object or array. Refuses duplicate keys, "\u0000" and nesting past JSON_DEPTH_MAX. */
+/* Parses an object or array. Refuses duplicate keys, "\u0000" and what passes those limits. */
 int json_parse(const void *text, size_t length, json_t **ret, Error *error);
 /* Compact text, for the caller to free. */
 char *json_print(const json_t *value);

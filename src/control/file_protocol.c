@@ -78,9 +78,6 @@ int file_request_open(const FileTarget *target, const char *op, json_t *fields, 
 int file_reply_next(Stream *stream, Deadline deadline, json_t **ret, Error *error) {
     Received item;
     int received = stream_receive(stream, deadline, &item, error);
-    /* Callers retry a timeout, so one that the guest made up would keep them spinning. */
-    if (received == -ETIMEDOUT && clock_monotonic_ms() + 100 < deadline)
-        return file_reply_malformed(error, "error");
     if (received <= 0)
         return received;
     if (!item.message)

@@ -47,6 +47,10 @@ static int ending(const Stream *stream, Error *error) {
         return error_set(error, ECONNRESET, "the other side closed the stream");
     json_auto_t *body = NULL;
     TRY(frame_to_json(stream->peer_close, &body, error));
+    /* These two mean that our own wait ended, and callers wait again after the first. */
+    int64_t number = json_get_integer(body, "errno");
+    if (number == ETIMEDOUT || number == ECANCELED)
+        json_object_set_new(body, "errno", json_integer(number == ETIMEDOUT ? ETIME : EAGAIN));
     return error_negative(error_from_json(body, error));
 }
 

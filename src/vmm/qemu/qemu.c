@@ -3,7 +3,6 @@
  * Guest memory is a file: shared while a template boots, and private and read-only on disk for its
  * clones. So a snapshot needs only the devices' state, which a command named after Xen saves on any
  * accelerator, and which loads as an incoming migration that happens to have no memory in it. */
-#include "base/setting.h"
 #include "base/socket.h"
 #include "base/text.h"
 #include "vmm/qemu/installation.h"
@@ -16,6 +15,9 @@
 #define MONITOR_FD 3
 #define AGENT_FD 4
 #define STATE_FD_SET 1
+/* Told that byte-wise string instructions are fast, the kernel and the C library copy with them,
+ * and QEMU emulates those a byte at a time. Five-level paging makes every TLB miss dearer. */
+#define EMULATED_CPU "max,-svm,-la57,-erms,-fsrm,-fsrs,-fzrm,-fsrc"
 
 typedef struct Qemu {
     Qmp *monitor;
@@ -37,7 +39,7 @@ static void add_machine(json_t *arguments, const Vm *vm, const VmSpec *spec) {
         "microvm,memory-backend=ram,pit=on,rtc=on,pcie=off,usb=off,dump-guest-core=off,"
         "mem-merge=off,suppress-vmdesc=on");
     add(arguments, "-accel", "%s", kvm ? "kvm" : "tcg,tb-size=64");
-    add(arguments, "-cpu", "%s", kvm ? "host,-vmx,-svm" : setting_text("XCPU", "max,-svm,-la57"));
+    add(arguments, "-cpu", "%s", kvm ? "host,-vmx,-svm" : EMULATED_CPU);
     add(arguments, "-smp", "%d", spec->shape.vcpu);
     add(arguments, "-m", "%d", spec->shape.memory_mib);
     add(arguments, "-object", "memory-backend-file,id=ram,size=%dM,mem-path=" VM_MEMORY_PATH ",%s",
@@ -52,7 +54,7 @@ static void add_machine(json_t *arguments, const Vm *vm, const VmSpec *spec) {
         AUTO_FREE char *common = vm_kernel_arguments(vm, "serial");
         add(arguments, "-kernel", VM_KERNEL_PATH);
         add(arguments, "-initrd", VM_INITRAMFS_PATH);
-        add(arguments, "-append", "%s reboot=t %s", common, setting_text("XARGS", ""));
+        add(arguments, "-append", "%s reboot=t", common);
     } else {
         add(arguments, "-incoming", "defer");
     }

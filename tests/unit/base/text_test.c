@@ -74,6 +74,10 @@ static void bad_json_is_named_and_never_quoted(UNUSED void **state) {
     json_auto_t *value = NULL;
     assert_ok(json_parse(deep + 1, 2 * JSON_DEPTH_MAX, &value, &error));
     assert_refused(deep, "nested");
+    static char wide[3 * JSON_CONTAINERS_MAX + 2] = "[";
+    for (size_t i = 1; i < sizeof wide - 1; i++)
+        wide[i] = ",{}"[i % 3];
+    assert_refused(wide, "objects and arrays");
     assert_refused("", "empty");
     assert_refused("{\"a\":1,\"a\":2}", "duplicate");
     assert_refused("[\"\\u0000\"]", "\\u0000");

@@ -36,8 +36,14 @@ static int refuse(UNUSED void *context, Stream *stream, UNUSED json_t *request, 
     return result;
 }
 
+static int time_out(UNUSED void *context, UNUSED Stream *stream, UNUSED json_t *request,
+                    Error *failure) {
+    return error_set(failure, ETIMEDOUT, "too slow");
+}
+
 static int serve(void *context, Stream *stream, json_t *request, Error *failure) {
-    static const StreamRoute routes[] = {{"echo", echo}, {"flood", flood}, {"refuse.", refuse}};
+    static const StreamRoute routes[] = {
+        {"echo", echo}, {"flood", flood}, {"refuse.", refuse}, {"late", time_out}};
     return stream_dispatch(routes, COUNT(routes), context, stream, request, failure);
 }
 
@@ -140,6 +146,9 @@ TASK_TEST(an_error_follows_what_was_sent_and_keeps_its_parts) {
     assert_string_equal(error.message, "no such?thing");
     assert_string_equal(error.field, "path");
     assert_string_equal(error.reason, "gone");
+
+    AUTO_STREAM Stream *late = open_op(chain.client, "late");
+    assert_int_equal(stream_receive_message(late, FOREVER, NULL, &error), -ETIME);
 
     AUTO_STREAM Stream *unknown = open_op(chain.client, "echoes");
     assert_int_equal(stream_receive_message(unknown, FOREVER, NULL, &error), -ENOSYS);
