@@ -78,9 +78,11 @@ def test_floods_cost_the_host_no_memory(server, fresh_sandbox):
         for script in ("yes", "yes >&2", "yes > /dev/ttyS0"):
             stack.enter_context(start(fresh_sandbox, "sh", "-c", script))
         # Nobody reads, so each writer ends up waiting rather than filling the host.
-        waiting = "for p in $(pgrep -x yes); do grep wchar /proc/$p/io; done | head -n 2"
+        waiting = (
+            "for p in $(pgrep -x yes); do test -p /proc/$p/fd/1 && grep wchar /proc/$p/io; done; :"
+        )
         written = host_view.steady(lambda: fresh_sandbox.sh(waiting))
-        assert all(int(line.split()[1]) < 32 << 20 for line in written.splitlines())
+        assert [int(line.split()[1]) < 32 << 20 for line in written.splitlines()] == [True, True]
         assert host_view.memory_mib(node) < 400  # with the sanitizer's quarantine
         assert fresh_sandbox.sh("echo still") == "still\n"
 
