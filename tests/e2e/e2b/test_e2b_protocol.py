@@ -50,6 +50,26 @@ def test_a_native_sandbox_is_usable_but_its_ports_stay_private(api, fresh_sandbo
     api.request("GET", "/", headers={"Host": f"8000-{name}.sbx.localhost"}, expect=403)
 
 
+def test_a_port_never_sees_our_keys_and_can_be_closed(api, guest):
+    server = r"""
+        $server = IO::Socket::INET->new(LocalAddr => "127.0.0.1:8000", Listen => 5) or die;
+        exit if fork; $/ = "\r\n\r\n";
+        while ($client = $server->accept) {
+            $head = <$client>; print $client "HTTP/1.0 200 OK\r\n\r\n$head"; close $client }"""
+    start = {"process": {"cmd": "perl", "args": ["-MIO::Socket::INET", "-e", server]}}
+    guest.stream("/process.Process/Start", envelope(start))
+
+    def visit(key, expect=200):
+        headers = {"Authorization": f"Bearer {key}", "X-API-Key": key, "X-Airlock-Key": key}
+        headers["Host"] = f"8000-{guest.id}.sbx.localhost"
+        return api.request("GET", "/", headers=headers, expect=expect).body.decode()
+
+    assert api.key not in visit(api.key)
+    assert visit("its-own").count("its-own") == 2
+    api.post(f"{guest.native_path}/ports/8000/close")
+    visit("its-own", expect=403)
+
+
 def test_a_repeated_create_makes_one_sandbox(api):
     key = {"Idempotency-Key": str(uuid.uuid4())}
     body = {"templateID": "base"}
@@ -123,6 +143,7 @@ def test_list_filters(api, guest):
     assert not any(map(is_listed, ["state=paused", "template=other", "metadata=a%3Db", later]))
     for query in ("limit=0", "limit=101", "state=x", "order=x", "nextToken=x", "startedAfter=x"):
         api.request("GET", f"/v2/sandboxes?{query}", expect=400)
+    api.request("GET", "/v2/sandboxes?" + "state&" * 10000, expect=400)
 
 
 def test_keepalives_signals_and_logs(api, guest):

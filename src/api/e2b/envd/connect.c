@@ -13,6 +13,7 @@
 #define ENVELOPE_HEADER_SIZE 5
 #define ENVELOPE_LAST 2
 #define KEEPALIVE_SECONDS 90
+#define TIMER_SLACK_MS 20
 #define TIMEOUT_MS_MAX 9999999999 /* the protocol allows ten digits */
 #define UNARY_TYPE "application/json"
 #define STREAM_TYPE "application/connect+json"
@@ -160,6 +161,13 @@ int connect_check_deadline(const ConnectCall *call, Error *error) {
     if (clock_monotonic_ms() < call->deadline)
         return 0;
     return error_set(error, ETIMEDOUT, "the call's timeout has passed");
+}
+
+int connect_check_silence(const ConnectCall *call, Deadline patience, Error *error) {
+    /* A guest can end a stream with that same code, and then every wait returns at once. */
+    if (clock_monotonic_ms() + TIMER_SLACK_MS < patience)
+        return error_set(error, EPROTO, "the guest ended the stream");
+    return connect_check_deadline(call, error);
 }
 
 static int read_head(ConnectCall *call, const char *type, Error *error) {

@@ -37,5 +37,7 @@ int connect_send(ConnectCall *call, json_t *value, Error *error);
 int connect_receive(ConnectCall *call, json_t **ret, Error *error);
 /* How long a stream may wait for something to send. */
 Deadline connect_patience(const ConnectCall *call);
+/* After a wait for `patience` gave -ETIMEDOUT: 0 if a keep-alive is due. */
+int connect_check_silence(const ConnectCall *call, Deadline patience, Error *error);
 /* -ETIMEDOUT once the client's timeout has passed. */
 int connect_check_deadline(const ConnectCall *call, Error *error);

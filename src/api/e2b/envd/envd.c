@@ -7,6 +7,10 @@
 #include "base/text.h"
 #include "control/e2b_sandbox.h"
 #include "control/e2b_token.h"
+#include "control/port_access.h"
+
+#include <string.h>
+#include <strings.h>
 
 #define ACCESS_HEADER "X-Access-Token"
 #define TRAFFIC_HEADER "E2B-Traffic-Access-Token"
@@ -90,6 +94,22 @@ static int check_port_access(Exchange *exchange, const Sandbox *sandbox, int por
                            : "Token header '" TRAFFIC_HEADER "' is missing");
 }
 
+/* A key that is none of ours is the business of the guest's own server. */
+static int withhold_api_key(HttpFields *fields, const char *name, Error *error) {
+    for (size_t i = 0; i < fields->count; i++) {
+        if (strcasecmp(fields->items[i].name, name) != 0)
+            continue;
+        const char *value = fields->items[i].value, *space = strrchr(value, ' ');
+        Caller caller;
+        int result = key_authenticate(space ? space + 1 : value, &caller, error);
+        if (result != -EKEYREJECTED) {
+            http_fields_remove(fields, name);
+            return result;
+        }
+    }
+    return 0;
+}
+
 static int serve_port(Exchange *exchange, const GuestAddress *address, Error *error) {
     AUTO_SANDBOX Sandbox *sandbox = NULL;
     json_auto_t *options = NULL;
@@ -99,10 +119,13 @@ static int serve_port(Exchange *exchange, const GuestAddress *address, Error *er
     TRY(e2b_sandbox_options(sandbox, &options, error));
     const json_t *network = json_object_get(options, "network");
     TRY(check_port_access(exchange, sandbox, address->port, network, error));
+    AUTO_PORT_VISIT visit = {.right = PORT_RIGHT_TENANT};
+    TRY(port_visit_begin(&visit, sandbox, address->port, error));
 
-    const char *const hidden[] = {ACCESS_HEADER, TRAFFIC_HEADER,
-                                  address->form == ADDRESS_USER_INFO ? "Authorization" : NULL,
-                                  NULL};
+    /* Where the origin is the API's, the proxy withholds both fields whatever they hold. */
+    TRY(withhold_api_key(&exchange_head(exchange)->fields, "Authorization", error));
+    TRY(withhold_api_key(&exchange_head(exchange)->fields, "X-API-Key", error));
+    static const char *const hidden[] = {ACCESS_HEADER, TRAFFIC_HEADER, "X-Airlock-Key", NULL};
     const char *mask = json_get_string(network, "maskRequestHost");
     AUTO_FREE char *host = mask ? guest_address_mask(mask, address->port) : NULL;
     ProxyOptions proxy = {

@@ -160,9 +160,9 @@ int rpc_file_watch_dir(ConnectCall *call, Error *error) {
     TRY(connect_send(call, json_pack("{s:{}}", "start"), error));
     for (;;) {
         FileEvent event;
-        int result = file_watch_next(watch, connect_patience(call), &event, error);
-        if (result < 0 && result != -ETIMEDOUT)
-            return result;
+        Deadline patience = connect_patience(call);
+        int result = file_watch_next(watch, patience, &event, error);
+        TRY(result == -ETIMEDOUT ? connect_check_silence(call, patience, error) : result);
         TRY(connect_check_deadline(call, error));
         TRY(connect_send(call,
                          result < 0 ? json_pack("{s:{}}", "keepalive")

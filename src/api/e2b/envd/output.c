@@ -126,9 +126,10 @@ int output_relay(ConnectCall *call, ProcessReader *reader, bool is_owner, Error 
     Relay relay = {call, {{.name = "stdout"}, {.name = "stderr"}}, .is_owner = is_owner};
     for (;;) {
         ProcessEvent event;
-        int result = process_read(reader, connect_patience(call), &event, error);
+        Deadline patience = connect_patience(call);
+        int result = process_read(reader, patience, &event, error);
         if (result == -ETIMEDOUT) {
-            TRY(connect_check_deadline(call, error));
+            TRY(connect_check_silence(call, patience, error));
             TRY(connect_send(call, json_pack("{s:{s:{}}}", "event", "keepalive"), error));
             continue;
         }

@@ -12,6 +12,7 @@
 
 /* The first version of the route has no pages. */
 #define UNPAGED_MAX 10000
+#define STATE_PARAMETERS_MAX 4
 
 static char *decode_twice(const char *text, size_t length) {
     AUTO_FREE char *once = url_decode_form(text, length);
@@ -35,6 +36,8 @@ static int read_states(Exchange *exchange, Error *error) {
     bool running = !exchange_query(exchange, "state");
     const char *list;
     for (size_t i = 0; (list = exchange_query_at(exchange, "state", i)); i++) {
+        if (i == STATE_PARAMETERS_MAX)
+            return error_set(error, EINVAL, "state may be given %d times", STATE_PARAMETERS_MAX);
         AUTO_FREE char *copy = xstrdup(list);
         for (char *rest = copy, *state; (state = strsep(&rest, ","));) {
             if (text_equal(state, "running") || !state[0])
