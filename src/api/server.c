@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/setting.h"
 #include "base/text.h"
+#include "http/quota.h"
 #include "http/server.h"
 #include "http/url.h"
 
@@ -29,6 +30,7 @@ static void dispatch(UNUSED void *context, Exchange *exchange) {
         exchange_respond(exchange, 403, "text/plain", refusal, strlen(refusal));
     else if (!ingress_serve(exchange) && !e2b_serve(exchange))
         native_serve(exchange);
+    quota_release(exchange);
 }
 
 /* For clients on this host. */
@@ -58,9 +60,10 @@ int api_start(const char *data_dir, Error *error) {
             error, EINVAL,
             "the address to listen on must be HOST:PORT, such as 127.0.0.1:8080, not \"%s\"",
             options.listen);
-    int64_t connections_max = 0;
+    int64_t connections_max = HTTP_CONNECTIONS_DEFAULT;
     TRY(setting_integer("AIRLOCK_CONNECTIONS_MAX", 1, 1000000, &connections_max, error));
     options.connections_max = connections_max;
+    quota_set_total(connections_max);
     requires_tls = setting_text("AIRLOCK_TLS_CERTIFICATE", NULL) != NULL;
     TRY(setting_bool("AIRLOCK_TLS_REQUIRED", &requires_tls, error));
     TRY(ingress_init(error));

@@ -15,15 +15,17 @@ typedef struct BriefRecord {
     Deadline expiry; /* FOREVER while it runs */
     int status;
     char *reply;
-    size_t cost;
+    size_t large_length; /* of the reply while it is in large_results, else 0 */
+    bool lost_reply;
     Condition ended;
     UT_hash_handle hh;
-    TAILQ_ENTRY(BriefRecord) by_age;
+    TAILQ_ENTRY(BriefRecord) by_age, in_large;
 } BriefRecord;
 
 static BriefRecord *brief_records;
 static TAILQ_HEAD(, BriefRecord) brief_results = TAILQ_HEAD_INITIALIZER(brief_results);
-static size_t brief_bytes;
+static TAILQ_HEAD(, BriefRecord) large_results = TAILQ_HEAD_INITIALIZER(large_results);
+static size_t large_bytes;
 
 static int replay(const Attempt *attempt, const char *request_hash, int status, const char *reply,
                   Outcome *ret, Error *error) {
@@ -77,25 +79,57 @@ static void brief_record_free(BriefRecord *record) {
     free(record);
 }
 
+/* The record stays, so that a repeat still does not run. */
+static void drop_large_reply(BriefRecord *record) {
+    TAILQ_REMOVE(&large_results, record, in_large);
+    large_bytes -= record->large_length;
+    record->large_length = 0;
+    record->lost_reply = true;
+    free(TAKE(record->reply));
+}
+
 static void drop_old_results(void) {
     Deadline now = clock_monotonic_ms();
     for (BriefRecord *oldest; (oldest = TAILQ_FIRST(&brief_results));) {
-        if (oldest->expiry > now && brief_bytes <= IDEMPOTENCY_BRIEF_BYTES_MAX)
+        if (oldest->expiry > now && HASH_COUNT(brief_records) <= IDEMPOTENCY_BRIEF_RECORDS_MAX)
             return;
         TAILQ_REMOVE(&brief_results, oldest, by_age);
-        brief_bytes -= oldest->cost;
+        if (oldest->large_length > 0)
+            drop_large_reply(oldest);
         brief_record_free(oldest);
     }
+}
+
+/* One is enough: the largest is no smaller than the newcomer, and the rest had fitted. */
+static void keep_large_reply(BriefRecord *record, size_t length) {
+    record->large_length = length;
+    large_bytes += length;
+    TAILQ_INSERT_TAIL(&large_results, record, in_large);
+    if (large_bytes <= IDEMPOTENCY_BRIEF_BYTES_MAX)
+        return;
+    BriefRecord *largest = record, *each;
+    TAILQ_FOREACH (each, &large_results, in_large)
+        if (each->large_length > largest->large_length)
+            largest = each;
+    drop_large_reply(largest);
 }
 
 static void keep_result(BriefRecord *record, const Outcome *outcome) {
     record->expiry = deadline_in(IDEMPOTENCY_BRIEF_LIFETIME_MS);
     record->status = outcome->status;
     record->reply = outcome->reply ? json_print(outcome->reply) : NULL;
-    record->cost = sizeof *record + (record->reply ? strlen(record->reply) : 0);
-    brief_bytes += record->cost;
     TAILQ_INSERT_TAIL(&brief_results, record, by_age);
+    size_t length = record->reply ? strlen(record->reply) : 0;
+    if (length > IDEMPOTENCY_SMALL_REPLY_MAX)
+        keep_large_reply(record, length);
     drop_old_results();
+}
+
+static int refuse_repeat(Error *error) {
+    int result = error_set(error, EEXIST,
+                           "this request has already run, and its result was too large to keep");
+    error_set_reason(error, "result_not_kept");
+    return result;
 }
 
 int idempotent_run_briefly(const Attempt *attempt, Outcome *ret, Error *error) {
@@ -105,7 +139,10 @@ int idempotent_run_briefly(const Attempt *attempt, Outcome *ret, Error *error) {
         HASH_FIND(hh, brief_records, attempt->key.bytes, sizeof attempt->key.bytes, record);
         if (!record)
             break;
-        if (record->expiry != FOREVER || !text_equal(record->request.hex, attempt->request.hex))
+        bool is_same = text_equal(record->request.hex, attempt->request.hex);
+        if (is_same && record->lost_reply)
+            return refuse_repeat(error);
+        if (record->expiry != FOREVER || !is_same)
             return replay(attempt, record->request.hex, record->status, record->reply, ret, error);
         if (condition_wait(&record->ended, FOREVER) < 0)
             return error_set(error, ECANCELED, "the request was cancelled");

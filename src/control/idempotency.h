@@ -6,7 +6,9 @@
 
 #define IDEMPOTENCY_LIFETIME_MS (24 * 3600 * 1000LL)
 #define IDEMPOTENCY_BRIEF_LIFETIME_MS 60000
-#define IDEMPOTENCY_BRIEF_BYTES_MAX (16 * MIB) /* of all results together; the oldest go first */
+#define IDEMPOTENCY_BRIEF_RECORDS_MAX 65536    /* the oldest go first */
+#define IDEMPOTENCY_SMALL_REPLY_MAX 512        /* these last as long as their records */
+#define IDEMPOTENCY_BRIEF_BYTES_MAX (16 * MIB) /* of the other replies; the largest go first */
 
 typedef struct Outcome {
     int status;
@@ -24,5 +26,5 @@ typedef struct Attempt {
 /* Runs the attempt in the transaction that records its success, so either both last or neither. */
 int idempotent_run(const Attempt *attempt, Outcome *ret, Error *error);
 /* For work that waits on a guest. The result is kept in memory, and a repeat that comes early waits
- * for the first to end. */
+ * for the first to end. A repeat whose reply was dropped is -EEXIST, reason "result_not_kept". */
 int idempotent_run_briefly(const Attempt *attempt, Outcome *ret, Error *error);

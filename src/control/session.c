@@ -85,12 +85,13 @@ static int check_admission(const Sandbox *sandbox, Error *error) {
     json_auto_t *row = NULL;
     TRY(db_query_row(&row, error,
                      "SELECT COUNT(request) AS pending FROM sessions "
-                     "WHERE sandbox_id = $1 AND state = 'pending' AND expires_at > $2",
+                     "WHERE sandbox_id = $1 AND state IN ('pending', 'failed') "
+                     "AND expires_at > $2",
                      "sI", sandbox->id.text, clock_unix_ms()));
     if (json_get_integer(row, "pending") >= SESSIONS_PENDING_MAX)
         return error_set(error, EDQUOT,
-                         "the sandbox has %d sessions that nobody has attached to: attach to them "
-                         "or revoke them",
+                         "the sandbox has %d sessions that have not started or failed to: "
+                         "attach to them or revoke them",
                          SESSIONS_PENDING_MAX);
     return 0;
 }

@@ -7,7 +7,8 @@
 
 #define SESSION_LIFETIME_MS (24 * 3600 * 1000LL)
 #define SESSION_TOKEN_LIFETIME_MS (5 * 60 * 1000LL)
-#define SESSIONS_PENDING_MAX 1024 /* in one sandbox */
+#define SESSIONS_PENDING_MAX                                                                       \
+    1024 /* in one sandbox, with the failed ones, which keep their request */
 
 typedef enum SessionKind {
     SESSION_PROCESS,

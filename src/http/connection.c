@@ -113,6 +113,8 @@ static void on_timer(UNUSED int fd, UNUSED short events, void *argument) {
     int64_t stalled_since = transport_stalled_since(connection->transport);
     Error error;
     connection->is_ticking = false;
+    if (connection_is_server(connection))
+        transport_check_peer(connection->transport);
     if (connection->is_closing && connection->head_since) {
         end(connection);
     } else if (stalled_since && now - stalled_since >= limits->send_stall_ms) {

@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define CONNECTIONS_DEFAULT 4096
 #define ACCEPT_PAUSE_MS 100
 
 typedef struct Client {
@@ -151,7 +150,7 @@ int http_server_start(const HttpServerOptions *options, HttpServer **ret, Error 
     HttpServer *server = NEW(HttpServer);
     server->options = *options;
     if (options->connections_max == 0)
-        server->options.connections_max = CONNECTIONS_DEFAULT;
+        server->options.connections_max = HTTP_CONNECTIONS_DEFAULT;
     server->listener = listener;
     TAILQ_INIT(&server->clients);
     server->acceptor = task_start(accept_clients, server);

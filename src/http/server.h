@@ -4,6 +4,8 @@
 
 #include "http/exchange.h"
 
+#define HTTP_CONNECTIONS_DEFAULT 4096
+
 typedef struct HttpServer HttpServer;
 
 typedef struct HttpServerOptions {
@@ -12,7 +14,8 @@ typedef struct HttpServerOptions {
     /* Gives the session for a client that starts a handshake. NULL: there is no TLS. */
     SSL *(*new_tls)(void *context);
     void *context;
-    /* And requests at once; 0 is 4096. At the limit, the longest idle connection makes room. */
+    /* And requests at once; 0 is the default. At the limit, the longest idle connection makes room.
+     */
     size_t connections_max;
     HttpLimits limits;
 } HttpServerOptions;

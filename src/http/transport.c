@@ -323,6 +323,16 @@ bool transport_input_ended(const Transport *transport) {
     return transport->socket_ended || (transport->tls && transport->tls->peer_closed);
 }
 
+/* Not POLLHUP: an orderly end in both directions raises that while bytes are still unread. */
+void transport_check_peer(Transport *transport) {
+    if (transport->is_reading || transport->fd < 0)
+        return;
+    int number = 0;
+    getsockopt(transport->fd, SOL_SOCKET, SO_ERROR, &number, &(socklen_t){sizeof(number)});
+    if (number != 0)
+        fail_with_errno(transport, number);
+}
+
 const Error *transport_error(const Transport *transport) {
     return transport->error;
 }

@@ -51,6 +51,8 @@ void transport_finish(Transport *transport);
 
 /* The peer has ended its direction. The input may still hold bytes. */
 bool transport_input_ended(const Transport *transport);
+/* While reading is paused or over, no event reports a reset or a failed keepalive. This looks. */
+void transport_check_peer(Transport *transport);
 /* Why it broke, or NULL. The input may still hold bytes. */
 const Error *transport_error(const Transport *transport);
 int transport_fd(const Transport *transport);

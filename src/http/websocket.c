@@ -56,7 +56,7 @@ static int make_mask(UNUSED wslay_event_context_ptr context, uint8_t *bytes, siz
     return 0;
 }
 
-static void on_message(UNUSED wslay_event_context_ptr context,
+static void on_message(wslay_event_context_ptr context,
                        const struct wslay_event_on_msg_recv_arg *received, void *argument) {
     WebSocket *socket = argument;
     size_t length = received->msg_length;
@@ -67,6 +67,8 @@ static void on_message(UNUSED wslay_event_context_ptr context,
     }
     if (wslay_is_ctrl_frame(received->opcode))
         return;
+    /* Here, because the same read may hold the start of the second message. */
+    wslay_event_config_set_max_recv_msg_length(context, WEBSOCKET_MESSAGE_MAX);
     Message *message = xcalloc(1, sizeof(Message) + length + 1);
     message->is_text = received->opcode == WSLAY_TEXT_FRAME;
     message->length = length;
@@ -165,6 +167,10 @@ static int read_more(WebSocket *socket, Error *error) {
     /* Pongs, and the answer to a close frame, which a peer need not stay for. */
     int result = send_queued(socket, error);
     return wslay_event_get_close_received(socket->context) ? 0 : result;
+}
+
+void websocket_limit_first_message(WebSocket *socket, size_t length_max) {
+    wslay_event_config_set_max_recv_msg_length(socket->context, length_max);
 }
 
 int websocket_receive(WebSocket *socket, WebSocketMessage *ret, Error *error) {

@@ -24,6 +24,8 @@ int websocket_accept(Exchange *exchange, const char *subprotocol, WebSocket **re
 /* Fails as http_dial_upgrade does. */
 int websocket_connect(const HttpDial *dial, Deadline deadline, WebSocket **ret, Error *error);
 
+/* Before the first receive: a lower limit for the first message, whose sender is not known yet. */
+void websocket_limit_first_message(WebSocket *socket, size_t length_max);
 /* 1 with a message, or 0 once the peer has sent its close frame. */
 int websocket_receive(WebSocket *socket, WebSocketMessage *ret, Error *error);
 int websocket_send_binary(WebSocket *socket, const void *bytes, size_t length, Error *error);

@@ -9,7 +9,6 @@
 #include <string.h>
 #include <strings.h>
 
-#define KEY_FIELD "X-Airlock-Key"
 #define SHARE_COOKIES_MAX 4
 
 typedef struct Credentials {
@@ -30,8 +29,7 @@ static int take_key(HttpFields *fields, Caller *ret, Error *error) {
             http_fields_remove(fields, "Authorization");
         }
     }
-    const char *key = http_fields_get(fields, KEY_FIELD);
-    http_fields_remove(fields, KEY_FIELD);
+    const char *key = http_fields_get(fields, INGRESS_KEY_FIELD);
     return key ? key_authenticate(key, ret, error) : 0;
 }
 
@@ -115,8 +113,9 @@ static int refuse(const Credentials *credentials, Error *error) {
     if (credentials->link_token || credentials->cookie_count > 0)
         return error_set(error, EKEYREJECTED,
                          "this share link has expired, was revoked or is wrong");
-    return error_set(error, EKEYREJECTED,
-                     "this port is private: use a share link, or send an API key as " KEY_FIELD);
+    return error_set(
+        error, EKEYREJECTED,
+        "this port is private: use a share link, or send an API key as " INGRESS_KEY_FIELD);
 }
 
 /* Gives true if it has answered: a browser is sent on to the address without the token. */

@@ -2,13 +2,15 @@
 
 #include "api/ingress/guest_link.h"
 #include "base/text.h"
+#include "http/quota.h"
 
 #include <stdio.h>
 #include <string.h>
 
 DEFINE_CLEANUP(HttpStream, http_stream_close)
 
-static const char *const api_credentials[] = {"Cookie", "Authorization", "X-API-Key", NULL};
+static const char *const key_fields[] = {INGRESS_KEY_FIELD, "X-API-Key", NULL};
+static const char *const api_credentials[] = {"Cookie", "Authorization", NULL};
 
 /* What a browser would remember for, or apply to, the whole origin. */
 static const char *const origin_wide_fields[] = {"Set-Cookie",
@@ -51,6 +53,7 @@ static void prepare_request(Relay *relay, int port) {
     *head = *original;
     head->fields = (HttpFields){0};
     http_fields_add_all(&head->fields, &original->fields);
+    remove_fields(&head->fields, key_fields);
     remove_fields(&head->fields, options->hidden_fields);
     if (options->shares_api_origin)
         remove_fields(&head->fields, api_credentials);
@@ -148,6 +151,7 @@ static int attempt(const Relay *relay, const Sandbox *sandbox, int port, bool ma
 
 int ingress_proxy(Exchange *exchange, const Sandbox *sandbox, int port, const ProxyOptions *options,
                   Error *error) {
+    TRY(quota_claim(exchange, sandbox->tenant_id.text, QUOTA_PORTS, error));
     Relay relay = {.exchange = exchange, .options = options};
     prepare_request(&relay, port);
     int result = attempt(&relay, sandbox, port, true, error);

@@ -1,5 +1,6 @@
 #include "api/ingress/proxy.h"
 #include "control/port_connection.h"
+#include "http/quota.h"
 
 typedef struct Tunnel {
     Exchange *exchange;
@@ -25,6 +26,7 @@ static void copy_to_guest(void *argument) {
 int ingress_tunnel(Exchange *exchange, const Sandbox *sandbox, int port, Error *error) {
     if (!http_list_contains(exchange_head(exchange)->upgrade, TUNNEL_PROTOCOL))
         return error_set(error, EINVAL, "a tunnel needs an HTTP/1.1 request with \"Upgrade: tcp\"");
+    TRY(quota_claim(exchange, sandbox->tenant_id.text, QUOTA_PORTS, error));
     AUTO_PORT_CONNECTION PortConnection *connection = NULL;
     TRY(port_connect(sandbox, port, &connection, error));
     TRY(exchange_upgrade(exchange, TUNNEL_PROTOCOL, error));

@@ -1,15 +1,21 @@
 #include "api/native/access.h"
 
 #include "base/text.h"
+#include "http/quota.h"
 #include "http/websocket.h"
 
 #include <string.h>
+
+static int claim_quota(const Call *call, Error *error) {
+    return quota_claim(call->exchange, call->caller.tenant_id.text, QUOTA_API, error);
+}
 
 static int check_key(Call *call, Error *error) {
     const char *key = call_bearer(call);
     if (!key)
         return error_set(error, EKEYREJECTED, "send an API key as \"Authorization: Bearer KEY\"");
-    return key_authenticate(key, &call->caller, error);
+    TRY(key_authenticate(key, &call->caller, error));
+    return claim_quota(call, error);
 }
 
 static int open_session_by_key(Call *call, const char *id, const char *key, Error *error) {
@@ -22,7 +28,7 @@ static int open_session_by_key(Call *call, const char *id, const char *key, Erro
     if (session->state == SESSION_REVOKED)
         return error_set(error, EACCES, "the session %s was revoked", id);
     call->session = TAKE(session);
-    return 0;
+    return claim_quota(call, error);
 }
 
 int access_check_session(Call *call, const char *secret, Error *error) {
@@ -32,7 +38,7 @@ int access_check_session(Call *call, const char *secret, Error *error) {
     TRY(session_authenticate(id, secret, &call->session, error));
     TRY(sandbox_load(call->session->sandbox_id.text, &call->sandbox, error));
     call->caller = (Caller){.tenant_id = call->sandbox->tenant_id};
-    return 0;
+    return claim_quota(call, error);
 }
 
 char *access_subprotocol_token(const Call *call) {

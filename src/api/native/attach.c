@@ -8,6 +8,7 @@
 #include "base/text.h"
 
 #define FIRST_FRAME_MS 10000
+#define FIRST_FRAME_MAX (4 * KIB)
 
 typedef struct Attach {
     Call *call;
@@ -113,6 +114,7 @@ static void cancel_after_first_frame_deadline(void *task) {
 static int authenticate_by_frame(Attach *attach, Error *error) {
     AUTO_TASK Task *timer = task_start(cancel_after_first_frame_deadline, task_current());
     AUTO_ATTACH_FRAME frame = {0};
+    websocket_limit_first_message(attach->outlet.socket, FIRST_FRAME_MAX);
     TRY(receive_frame(attach->outlet.socket, &frame, error));
     const char *token = json_get_string(frame.fields, "token");
     if (!token || !text_equal(frame.type, "attach"))

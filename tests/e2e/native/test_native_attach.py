@@ -6,7 +6,7 @@ import json
 import pytest
 from harness import Event
 from native_support import EVENT_ID_BASE, Command, output, until
-from websockets.exceptions import InvalidStatus
+from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
 
@@ -71,6 +71,22 @@ def test_a_wrong_token_starts_nothing(api, sandbox):
         assert attached.expect("error")["code"] == "unauthorized"
     assert api.request("GET", command.attach["url"]).status == 400
     assert api.get(command.session_path)["state"] == "pending"
+
+
+def test_only_the_frame_that_brings_the_token_is_limited_to_4_kib(api, sandbox):
+    command = Command(sandbox, "cat", stdin=True)
+    frame = json.dumps({"type": "attach", "token": command.attach["token"]})
+    with Attached(api, command.attach, "none") as attached:
+        attached.socket.send(frame.ljust(4097))
+        with pytest.raises(ConnectionClosedError, match="1009"):
+            next(attached.events)
+    assert api.get(command.session_path)["state"] == "pending"
+
+    with Attached(api, command.attach, "none") as attached:
+        attached.socket.send(frame.ljust(4096))
+        attached.type(bytes(20000))
+        attached.send("close_stdin", seq=2)
+        assert output(attached.events) == bytes(20000)
 
 
 def test_a_bad_frame_is_answered_and_the_socket_goes_on(api, sandbox):

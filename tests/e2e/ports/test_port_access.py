@@ -44,6 +44,17 @@ def test_host_name_is_private_and_hides_only_our_key(site):
     assert "Content-Security-Policy" not in headers
 
 
+def test_no_way_in_shows_the_guest_a_key_field(site):
+    keys = {"X-Airlock-Key": site.api.key, "X-API-Key": site.api.key, "X-Other": "kept"}
+    for reply in (
+        site.visit(f"http://{site.host()}/page", keys),
+        site.visit(site.share()["path_url"] + "page", keys),
+        site.api.request("GET", f"{site.proxy}/page", headers=keys),
+    ):
+        assert reply.json["fields"]["x-other"] == "kept"
+        assert site.api.key.encode() not in reply.body
+
+
 def test_public_port_needs_nothing_until_it_is_private_again(site, port):
     exposure = site.api.post(f"{port}/open", {"visibility": "public"})["exposure"]
     assert exposure["url"] == f"http://{site.host(PORT)}/"

@@ -1,6 +1,8 @@
 """TLS and HTTP/2 on the API's one port."""
 
+import contextlib
 import hashlib
+import http.client
 import json
 import socket
 import ssl
@@ -62,6 +64,45 @@ def test_http2_reaches_a_guest(server, site):
     assert (version, json.loads(body)["sha256"]) == ("2", hashlib.sha256(b"x").hexdigest())
 
 
+@pytest.fixture
+def remote_address():
+    """A source address outside 127/8, on the loopback device of the tests' network namespace."""
+    address = "192.0.2.77"
+    subprocess.run(["ip", "address", "add", f"{address}/32", "dev", "lo"], check=True)
+    yield address
+    subprocess.run(["ip", "address", "delete", f"{address}/32", "dev", "lo"], check=True)
+
+
+def health_status(server, source, trusted=None):
+    options = {"timeout": 60, "source_address": (source, 0)}
+    if trusted:
+        context = ssl.create_default_context(cafile=trusted)
+        connection = http.client.HTTPSConnection(*server.api.address, context=context, **options)
+    else:
+        connection = http.client.HTTPConnection(*server.api.address, **options)
+    with contextlib.closing(connection):
+        connection.request("GET", "/healthz")
+        return connection.getresponse().status
+
+
+@pytest.mark.parametrize(
+    ("is_given", "required", "status"),
+    [(False, None, 200), (False, "true", 403), (True, None, 403), (True, "false", 200)],
+)
+def test_required_tls_refuses_only_remote_plain_requests(
+    start_server, tmp_path, remote_address, is_given, required, status
+):
+    settings = {"AIRLOCK_TLS_REQUIRED": required} if required else {}
+    if is_given:
+        certificate, key = make_pair(tmp_path, "given.test")
+        settings |= {"AIRLOCK_TLS_CERTIFICATE": certificate, "AIRLOCK_TLS_KEY": key}
+    server = start_server(**settings)
+    trusted = settings.get("AIRLOCK_TLS_CERTIFICATE", server.data_dir / "tls/certificate.pem")
+    assert health_status(server, remote_address) == status
+    assert health_status(server, remote_address, trusted) == 200
+    assert health_status(server, "127.0.0.1") == 200
+
+
 def test_given_certificate_reloads_and_survives_a_bad_update(start_server, tmp_path):
     certificate, key = make_pair(tmp_path, "first.test")
     first = certificate.read_text()
@@ -86,6 +127,7 @@ def test_given_certificate_reloads_and_survives_a_bad_update(start_server, tmp_p
         ({"AIRLOCK_TLS_CERTIFICATE": "/no/such", "AIRLOCK_TLS_KEY": "/no/such"}, "No such file"),
         ({"AIRLOCK_TLS_CERTIFICATE": __file__, "AIRLOCK_TLS_KEY": __file__}, "PEM"),
         ({"AIRLOCK_DOMAIN": "https://example.test"}, "bare domain name"),
+        ({"AIRLOCK_TLS_REQUIRED": "maybe"}, "AIRLOCK_TLS_REQUIRED"),
         ({"AIRLOCK_LISTEN": "8080"}, "HOST:PORT"),
     ],
 )

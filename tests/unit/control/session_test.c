@@ -4,6 +4,7 @@
 #include "store/db.h"
 #include "tests/unit/support/test.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static Sandbox sandbox = {.id = {"sbx_1"}, .state = SANDBOX_RUNNING};
@@ -44,7 +45,7 @@ TASK_TEST(tokens_and_sessions_expire) {
     db_close();
 }
 
-TASK_TEST(waiting_requests_are_limited_and_forgotten_once_started) {
+TASK_TEST(waiting_and_failed_requests_are_limited_and_forgotten_once_started) {
     open_database("pending.db");
     Error error;
     AUTO_SESSION Session *session = NULL;
@@ -54,6 +55,8 @@ TASK_TEST(waiting_requests_are_limited_and_forgotten_once_started) {
     }
     AUTO_SESSION Session *extra = NULL;
     AUTO_SESSION Session *started = NULL;
+    assert_int_equal(create_session(&extra, &error), -EDQUOT);
+    assert_ok(session_end(session, SESSION_FAILED, &error));
     assert_int_equal(create_session(&extra, &error), -EDQUOT);
     assert_ok(session_note_attach(session, &error));
     assert_ok(create_session(&extra, &error));
@@ -103,22 +106,43 @@ TASK_TEST(a_success_is_replayed_after_a_restart_and_a_failure_leaves_nothing) {
     db_close();
 }
 
-TASK_TEST(brief_results_are_bounded_and_the_oldest_go_first) {
+TASK_TEST(a_large_result_loses_its_reply_and_nothing_runs_twice) {
     Work small = {.reply_bytes = 1};
+    Work medium = {.reply_bytes = IDEMPOTENCY_BRIEF_BYTES_MAX / 4};
     Work large = {.reply_bytes = IDEMPOTENCY_BRIEF_BYTES_MAX / 2};
+    Work huge = {.reply_bytes = IDEMPOTENCY_BRIEF_BYTES_MAX};
     assert_int_equal(attempt(idempotent_run_briefly, "small", &small), 0);
-    assert_int_equal(attempt(idempotent_run_briefly, "first", &large), 0);
+    assert_int_equal(attempt(idempotent_run_briefly, "medium", &medium), 0);
+    assert_int_equal(attempt(idempotent_run_briefly, "large", &large), 0);
+    assert_int_equal(attempt(idempotent_run_briefly, "huge", &huge), 0);
+    assert_int_equal(attempt(idempotent_run_briefly, "huge", &huge), -EEXIST);
+    assert_int_equal(attempt(idempotent_run_briefly, "large", &large), 1);
+
+    assert_int_equal(attempt(idempotent_run_briefly, "later", &medium), 0);
+    assert_int_equal(attempt(idempotent_run_briefly, "large", &large), -EEXIST);
+    assert_int_equal(attempt(idempotent_run_briefly, "later", &medium), 1);
+    assert_int_equal(attempt(idempotent_run_briefly, "medium", &medium), 1);
     assert_int_equal(attempt(idempotent_run_briefly, "small", &small), 1);
-    assert_int_equal(attempt(idempotent_run_briefly, "second", &large), 0);
-    assert_int_equal(attempt(idempotent_run_briefly, "small", &small), 0);
+}
+
+TASK_TEST(brief_records_are_bounded_and_the_oldest_go_first) {
+    Work small = {.reply_bytes = 1};
+    for (int i = 0; i <= IDEMPOTENCY_BRIEF_RECORDS_MAX; i++) {
+        char key[16];
+        snprintf(key, sizeof key, "%d", i);
+        assert_int_equal(attempt(idempotent_run_briefly, key, &small), 0);
+    }
+    assert_int_equal(attempt(idempotent_run_briefly, "1", &small), 1);
+    assert_int_equal(attempt(idempotent_run_briefly, "0", &small), 0);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tokens_and_sessions_expire),
-        cmocka_unit_test(waiting_requests_are_limited_and_forgotten_once_started),
+        cmocka_unit_test(waiting_and_failed_requests_are_limited_and_forgotten_once_started),
         cmocka_unit_test(a_success_is_replayed_after_a_restart_and_a_failure_leaves_nothing),
-        cmocka_unit_test(brief_results_are_bounded_and_the_oldest_go_first),
+        cmocka_unit_test(a_large_result_loses_its_reply_and_nothing_runs_twice),
+        cmocka_unit_test(brief_records_are_bounded_and_the_oldest_go_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,6 +8,7 @@
 #include "control/e2b_sandbox.h"
 #include "control/e2b_token.h"
 #include "control/port_access.h"
+#include "http/quota.h"
 
 #include <string.h>
 #include <strings.h>
@@ -70,6 +71,8 @@ static int serve_daemon(Exchange *exchange, GuestAddress *address, Error *error)
     TRY(load_running(address, &sandbox, error));
     if (address->form != ADDRESS_PATH && !is_health && !is_signed(exchange, address))
         TRY(check_access_token(exchange, sandbox->id.text, error));
+    if (!is_health)
+        TRY(quota_claim(exchange, sandbox->tenant_id.text, QUOTA_API, error));
 
     if (is_health)
         exchange_respond(exchange, 204, NULL, "", 0);

@@ -3,6 +3,7 @@
 #include "api/e2b/reply.h"
 #include "api/e2b/rest/call.h"
 #include "base/text.h"
+#include "http/quota.h"
 #include "http/url.h"
 
 #include <string.h>
@@ -121,7 +122,8 @@ static int authenticate(Exchange *exchange, Caller *ret, Error *error) {
     const char *authorization = exchange_header(exchange, "Authorization");
     if (!key && authorization)
         key = text_after(authorization, "Bearer ");
-    return key_authenticate(key, ret, error);
+    TRY(key_authenticate(key, ret, error));
+    return quota_claim(exchange, ret->tenant_id.text, QUOTA_API, error);
 }
 
 static int dispatch(Exchange *exchange, const struct Area *area, Error *error) {
