@@ -111,8 +111,10 @@ static ssize_t receive_once(Transport *transport) {
         }
         if (used > 0)
             evbuffer_commit_space(buffer, space, used);
-    } else if ((length = read(transport->fd, scratch, sizeof(scratch))) > 0) {
-        evbuffer_add(buffer, scratch, length);
+    } else {
+        length = read(transport->fd, scratch, sizeof(scratch));
+        if (length > 0)
+            evbuffer_add(buffer, scratch, length);
     }
     transport->is_in_bulk = length >= (ssize_t)BULK_READ_MIN;
     return length;

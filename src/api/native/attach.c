@@ -92,8 +92,11 @@ static void receive_frames(void *argument) {
         int result = receive_frame(attach->outlet.socket, &frame, &error);
         if (result == 0 || text_equal(frame.type, "close"))
             break;
+        attach->process.is_answering = true;
         if (result > 0)
             result = handle_frame(attach, &frame, &error);
+        attach->process.is_answering = false;
+        condition_wake(&attach->process.answered);
         json_t *seq = json_object_get(frame.fields, "seq");
         if (task_is_cancelled() ||
             (result < 0 &&

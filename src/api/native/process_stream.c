@@ -2,6 +2,8 @@
 
 #include "api/native/command_spec.h"
 
+#define LAST_ANSWER_MS 1000
+
 #define SANDBOX_WAIT_MS 45000
 
 static int await_attachable(const Call *call, Error *error) {
@@ -51,7 +53,14 @@ void process_stream_close(ProcessStream *stream) {
         process_reader_close(TAKE(stream->reader));
 }
 
-static int send_event(const Call *call, const ProcessStream *stream, const ProcessEvent *event,
+/* The exit can overtake the guest's answer to the frame that caused it. */
+static void await_answer(ProcessStream *stream) {
+    Deadline deadline = deadline_in(LAST_ANSWER_MS);
+    while (stream->is_answering && condition_wait(&stream->answered, deadline) == 0)
+        continue;
+}
+
+static int send_event(const Call *call, ProcessStream *stream, const ProcessEvent *event,
                       Outlet *outlet, Error *error) {
     const char *id = call->session->process_id.text;
     switch (event->type) {
@@ -65,6 +74,7 @@ static int send_event(const Call *call, const ProcessStream *stream, const Proce
         return outlet_send_resync(outlet, "cursor_out_of_window", EVENT_ID_BASE + event->offset,
                                   error);
     case PROCESS_EXIT:
+        await_answer(stream);
         TRY(session_end(call->session, SESSION_CLOSED, error));
         return outlet_send(outlet, "process_exited", error, "{s:s, s:i, s:s, s:b}", "process_id",
                            id, "exit_code", event->exit.code, "status",

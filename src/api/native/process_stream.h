@@ -6,6 +6,8 @@
 typedef struct ProcessStream {
     ProcessReader *reader;
     bool cursor_unknown; /* Last-Event-ID was none of ours, so all is replayed */
+    bool is_answering;   /* a frame of the client's */
+    Condition answered;
 } ProcessStream;
 
 /* Starts the program of the call's session if nobody has, and otherwise joins it after
