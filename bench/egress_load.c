@@ -42,6 +42,8 @@ static void toggle_stopwatch(Load *load) {
 static int add_connection(Client *client) {
     const Load *load = client->load;
     int fd = client->fds[client->count++] = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return error_errno(client->error, "cannot make a socket");
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = PATIENCE_SECONDS},
                sizeof(struct timeval));
@@ -77,10 +79,9 @@ static int read_response(const Client *client, int index) {
     if (!size || !body || strncmp(text, "HTTP/1.1 200", 12) != 0)
         return error_set(client->error, EPROTO, "the proxy answered \"%.300s\"", text);
     int64_t left = strtoll(strchr(size, ':') + 1, NULL, 10) - (text + length - body - 4);
-    for (; left > 0; left -= length)
-        if ((length = SSL_read(client->sessions[index], text, sizeof text - 1)) <= 0)
-            return cut_short(client);
-    return 0;
+    for (; left > 0 && length > 0; left -= length)
+        length = SSL_read(client->sessions[index], text, sizeof text - 1);
+    return length > 0 ? 0 : cut_short(client);
 }
 
 /* Keeps one request under way on every connection. */

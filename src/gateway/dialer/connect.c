@@ -78,7 +78,8 @@ static int connect_any(Dial *dial, const Resolved *found) {
     int result = -ENOENT;
     for (size_t i = 0; i < found->count && !task_is_cancelled(); i++) {
         const Address *address = &found->addresses[i];
-        if ((result = judge_address(dial, address)) < 0)
+        result = judge_address(dial, address);
+        if (result < 0)
             continue;
         if (upstream_proxy_applies(dial->proxy, dial->query.name, address)) {
             /* The proxy may pick any of them. */

@@ -84,10 +84,10 @@ void responder_start(int fd) {
 }
 
 static bool receive_exactly(int fd, uint8_t *bytes, size_t length, Deadline deadline) {
-    for (ssize_t got; length > 0; bytes += got, length -= got)
-        if ((got = fd_receive(fd, bytes, length, deadline, NULL)) <= 0)
-            return false;
-    return true;
+    ssize_t got = 1;
+    for (size_t done = 0; done < length && got > 0; done += got)
+        got = fd_receive(fd, bytes + done, length - done, deadline, NULL);
+    return got > 0;
 }
 
 void responder_serve_stream(int fd) {

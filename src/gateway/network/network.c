@@ -91,8 +91,9 @@ static int bind_transparent(int type, uint16_t port, Error *error) {
 }
 
 static int create_here(uid_t tap_owner, Network *network, Error *error) {
-    if (unshare(CLONE_NEWNET) < 0 ||
-        (network->namespace_fd = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC)) < 0)
+    if (unshare(CLONE_NEWNET) == 0)
+        network->namespace_fd = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+    if (network->namespace_fd < 0)
         return error_errno(error, "cannot make a network namespace");
     int index = create_tap(tap_owner, error);
     TRY(index);

@@ -7,7 +7,7 @@
 
 /* From now on the secret is masked: raw, percent-encoded, JSON-escaped, in hex, and in base64 at
  * any alignment. The oldest is forgotten after 256 others. Fewer than 4 bytes are not worth it. */
-void mask_add_secret(const char *secret);
+void mask_add_secret(const char *raw);
 void mask_forget_all(void);
 
 void mask_fields(HttpFields *fields);

@@ -44,11 +44,11 @@ static int learn_protocol(Route *route) {
     Destination *destination = &route->destination;
     bool is_hopeless = !decide_as(route, PROTOCOL_UNKNOWN).allowed;
     bool may_be_other = decide_as(route, PROTOCOL_OTHER).allowed;
-    int failure = 0;
     route->opening.protocol = PROTOCOL_OTHER;
-    if (may_be_other && !has_input(route->fd) &&
-        task_wait_fd(route->fd, EV_READ, deadline_in(HEAD_START_MS)) == -ETIMEDOUT &&
-        (failure = destination_dial(destination, &route->refusal)) == 0) {
+    bool is_silent = may_be_other && !has_input(route->fd) &&
+                     task_wait_fd(route->fd, EV_READ, deadline_in(HEAD_START_MS)) == -ETIMEDOUT;
+    int failure = is_silent ? destination_dial(destination, &route->refusal) : 0;
+    if (is_silent && !failure) {
         TRY(await_either(route->fd, destination->dialed.fd));
         if (!has_input(route->fd))
             return 0;

@@ -97,10 +97,10 @@ static int find_by_subject(X509_LOOKUP *lookup, X509_LOOKUP_TYPE type, const X50
 }
 
 X509_STORE *trust_open(int fd) {
-    struct stat status;
-    if (fstat(fd, &status) == 0 &&
-        (pack = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0)) != MAP_FAILED)
-        pack_length = status.st_size;
+    struct stat status = {0};
+    fstat(fd, &status);
+    pack = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    pack_length = pack == MAP_FAILED ? 0 : status.st_size;
     X509_LOOKUP_METHOD *method = X509_LOOKUP_meth_new("airlock");
     X509_LOOKUP_meth_set_get_by_subject(method, find_by_subject);
     X509_STORE *store = X509_STORE_new();

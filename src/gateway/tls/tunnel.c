@@ -82,9 +82,12 @@ void tunnel_relay(Transport *guest, Transport *upstream, Traffic *traffic) {
     transport_watch(upstream, wake, &changed);
     int result = 0;
     while (result == 0) {
-        for (size_t i = 0; i < 2; i++)
-            if (!ended[i] && (ended[i] = pass(sides[i], sides[!i], counters[i])))
+        for (size_t i = 0; i < 2; i++) {
+            if (!ended[i] && pass(sides[i], sides[!i], counters[i])) {
+                ended[i] = true;
                 transport_finish(sides[!i]);
+            }
+        }
         if ((ended[0] && ended[1]) || transport_error(guest) || transport_error(upstream))
             break;
         bool is_blocked = transport_unsent(guest) > 0 || transport_unsent(upstream) > 0;

@@ -25,9 +25,9 @@ struct Helper {
 static void log_output(void *argument) {
     Helper *helper = argument;
     char text[2048];
-    ssize_t got;
     for (size_t lines = 0; lines < LINES_MAX && task_yield() == 0;) {
-        if ((got = fd_receive(helper->output, text, sizeof text - 1, FOREVER, NULL)) <= 0)
+        ssize_t got = fd_receive(helper->output, text, sizeof text - 1, FOREVER, NULL);
+        if (got <= 0)
             break;
         text[got] = '\0';
         char *rest = text;

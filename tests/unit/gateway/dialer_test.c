@@ -64,6 +64,8 @@ static void a_gateway_cannot_connect(UNUSED void **state) {
     pid_t pid = fork();
     if (pid == 0) {
         int fd = socket(AF_INET, SOCK_STREAM, 0);
+        if (fd < 0)
+            _exit(2);
         gateway_prepare();
         ssize_t sent = sendto(fd, "", 1, MSG_FASTOPEN, (struct sockaddr *)&bound, sizeof bound);
         _exit(sent < 0 && errno == EPERM ? 0 : 1);
