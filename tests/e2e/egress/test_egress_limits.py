@@ -3,10 +3,12 @@
 import contextlib
 import os
 import socket
+import subprocess
 
 import pytest
 from harness import wait_until
 from rig import EgressServer, Http2, ask, policy, private_mib, read_to_end
+from rig.node import NODE
 
 
 @pytest.fixture(scope="module")
@@ -143,3 +145,20 @@ def test_stalls(new_guest, egress_settings):
         assert read_to_end(half_hello) == b""
         assert read_to_end(half_head).startswith(b"HTTP/1.1 408")
         guest.close()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("AIRLOCK_EGRESS_MAX_CONNECTIONS", "0"),
+        ("AIRLOCK_EGRESS_EXTRA_CA", __file__),
+        ("AIRLOCK_EGRESS_PROXY", "socks5://agent:hidden@proxy.test"),
+    ],
+    ids=["limit", "authorities", "proxy"],
+)
+def test_a_bad_setting_stops_the_node_and_is_named(tmp_path, name, value):
+    done = subprocess.run(
+        [NODE, "--data-dir", tmp_path], env={name: value}, capture_output=True, text=True
+    )
+    assert done.returncode == 1 and name in done.stderr and "hidden" not in done.stderr
+    assert "Sanitizer" not in done.stderr
