@@ -83,7 +83,8 @@ int main(void) {
     };
     bound.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
     listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
-    if (bind(listener, (struct sockaddr *)&bound, sizeof bound) < 0 || listen(listener, 8) < 0 ||
+    if (listener < 0 || bind(listener, (struct sockaddr *)&bound, sizeof bound) < 0 ||
+        listen(listener, 8) < 0 ||
         getsockname(listener, (struct sockaddr *)&bound, &(socklen_t){sizeof bound}) < 0)
         return 1;
     return cmocka_run_group_tests(tests, NULL, NULL);
