@@ -160,5 +160,7 @@ int ingress_serve_by_host(Exchange *exchange, const char *sandbox_id, int port, 
     AUTO_FREE char *target = credentials.link_token ? target_without_token(exchange) : NULL;
     if (by_link && trade_token_for_cookie(exchange, credentials.link_token, &visit.share, target))
         return 0;
-    return ingress_proxy(exchange, sandbox, port, &(ProxyOptions){.target = target}, error);
+    static const char *const hidden[] = {"X-API-Key", NULL};
+    ProxyOptions options = {.target = target, .hidden_fields = hidden};
+    return ingress_proxy(exchange, sandbox, port, &options, error);
 }

@@ -9,8 +9,7 @@
 
 DEFINE_CLEANUP(HttpStream, http_stream_close)
 
-static const char *const key_fields[] = {INGRESS_KEY_FIELD, "X-API-Key", NULL};
-static const char *const api_credentials[] = {"Cookie", "Authorization", NULL};
+static const char *const api_credentials[] = {"Cookie", "Authorization", "X-API-Key", NULL};
 
 /* What a browser would remember for, or apply to, the whole origin. */
 static const char *const origin_wide_fields[] = {"Set-Cookie",
@@ -53,7 +52,7 @@ static void prepare_request(Relay *relay, int port) {
     *head = *original;
     head->fields = (HttpFields){0};
     http_fields_add_all(&head->fields, &original->fields);
-    remove_fields(&head->fields, key_fields);
+    http_fields_remove(&head->fields, INGRESS_KEY_FIELD);
     remove_fields(&head->fields, options->hidden_fields);
     if (options->shares_api_origin)
         remove_fields(&head->fields, api_credentials);

@@ -4,7 +4,7 @@
 #include "control/sandbox.h"
 #include "http/exchange.h"
 
-/* Carries an API key to a port's host name. No guest sees it, nor X-API-Key. */
+/* Carries an API key to a port's host name. No guest sees it. */
 #define INGRESS_KEY_FIELD "X-Airlock-Key"
 
 typedef struct ProxyOptions {
@@ -13,7 +13,7 @@ typedef struct ProxyOptions {
     /* Request fields that the guest must not see, then NULL. May be NULL. */
     const char *const *hidden_fields;
     /* The browser takes the response as coming from the API's own origin. So the guest sees no
-     * cookies or Authorization and sets no cookies, and its content is confined. */
+     * cookies or API keys and sets no cookies, and its content is confined. */
     bool shares_api_origin;
     /* The path that was cut from the front of the target, put back into redirects. May be NULL. */
     const char *prefix;
