@@ -1,6 +1,6 @@
 #include "gateway/destination.h"
 
-#include "gateway/state.h"
+#include "base/task.h"
 #include "gateway/tls/sessions.h"
 
 #include <openssl/ssl.h>
@@ -8,7 +8,7 @@
 
 Decision destination_decide(const Destination *destination, PolicyQuery *ret_query) {
     *ret_query = dialed_query(&destination->dialed, &destination->query);
-    return policy_decide(gateway.policy, ret_query);
+    return dialed_decide(&destination->dialed, ret_query);
 }
 
 int destination_dial(Destination *destination, Refusal *refusal) {

@@ -8,6 +8,7 @@
 #include "gateway/syscalls.h"
 #include "gateway/tcp/flow.h"
 
+#include <fcntl.h>
 #include <openssl/crypto.h>
 #include <seccomp.h>
 #include <signal.h>
@@ -20,9 +21,16 @@
 const char *const gateway_syscalls[] = {SYSCALLS_OF_A_LOOP, "accept4",  "getsockname", "splice",
                                         "pread64",          "pwrite64", NULL};
 
+/* The kernel reads only the low half of an int's register. */
+static int deny_when(scmp_filter_ctx filter, int call, unsigned argument, int value) {
+    return seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), call, 1,
+                            SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, UINT32_MAX, value));
+}
+
 /* The sockets from the dialer belong to the host's namespace. Fast Open connects by sending, and IP
- * options can reroute, so both are as forbidden as connect itself. */
-static int forbid_reaiming(void) {
+ * options can reroute, so both are as forbidden as connect itself. Nor may a descriptor be sent to
+ * the node or the dialer: closing a socket that is set to linger would hold up their loops. */
+static int narrow_socket_calls(void) {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     uint32_t deny = SCMP_ACT_ERRNO(EPERM);
     int result =
@@ -31,14 +39,17 @@ static int forbid_reaiming(void) {
         seccomp_rule_add(filter, deny, SCMP_SYS(sendmsg), 1,
                          SCMP_A2(SCMP_CMP_MASKED_EQ, MSG_FASTOPEN, MSG_FASTOPEN)) ||
         seccomp_rule_add(filter, deny, SCMP_SYS(setsockopt), 1, SCMP_A1(SCMP_CMP_NE, SOL_SOCKET)) ||
-        seccomp_load(filter);
+        deny_when(filter, SCMP_SYS(sendmsg), 0, GATEWAY_FD_NODE) ||
+        deny_when(filter, SCMP_SYS(sendmsg), 0, GATEWAY_FD_DIALER) ||
+        deny_when(filter, SCMP_SYS(fcntl), 1, F_DUPFD) ||
+        deny_when(filter, SCMP_SYS(fcntl), 1, F_DUPFD_CLOEXEC) || seccomp_load(filter);
     seccomp_release(filter);
     return result;
 }
 
 void gateway_prepare(void) {
     OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL);
-    if (forbid_reaiming())
+    if (narrow_socket_calls())
         abort();
 }
 

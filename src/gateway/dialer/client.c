@@ -2,6 +2,7 @@
 
 #include "base/task.h"
 #include "base/text.h"
+#include "gateway/state.h"
 
 #include <string.h>
 
@@ -67,7 +68,8 @@ int dial(const PolicyQuery *query, Dialed *ret, Refusal *refusal) {
         error_set(&error, number, "no connection came from the dialer: %s", strerror(number));
         return refuse_for_error(refusal, &error);
     }
-    *ret = (Dialed){take_fd(&fd), reply->has_address, reply->address_is_host, reply->address};
+    *ret = (Dialed){take_fd(&fd), reply->has_address, reply->address_is_host, reply->address,
+                    !reply->has_address};
     return 0;
 }
 
@@ -78,4 +80,13 @@ PolicyQuery dialed_query(const Dialed *dialed, const PolicyQuery *query) {
         known.address_is_host = dialed->address_is_host;
     }
     return known;
+}
+
+Decision dialed_decide(const Dialed *dialed, const PolicyQuery *query) {
+    Decision decision = policy_decide(gateway.policy, query);
+    if (decision.allowed && decision.needs_address && dialed->is_unresolved)
+        return (Decision){.layer = "gateway",
+                          .rule = "unresolved",
+                          .detail = "the policy needs its address, which only the proxy knows"};
+    return decision;
 }

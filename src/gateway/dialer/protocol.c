@@ -22,7 +22,9 @@ int packet_send(int fd, const void *bytes, size_t length, const int *fds, size_t
         message.msg_control = &rights;
         message.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
     }
-    while (sendmsg(fd, &message, MSG_NOSIGNAL) < 0)
+    /* A gateway may not use sendmsg here. */
+    while ((fd_count ? sendmsg(fd, &message, MSG_NOSIGNAL)
+                     : send(fd, bytes, length, MSG_NOSIGNAL)) < 0)
         TRY(errno == EAGAIN ? task_wait_fd(fd, EV_WRITE, deadline) : -errno);
     return 0;
 }

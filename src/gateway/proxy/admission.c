@@ -50,7 +50,7 @@ static int judge(Request *request, const Upstream *upstream, Refusal *refusal) {
     policy_unref_at(&request->policy);
     request->policy = policy_ref(gateway.policy);
     request->audit.binding_count = 0;
-    Decision decision = policy_decide(request->policy, &request->query);
+    Decision decision = dialed_decide(&request->dialed, &request->query);
     request->audit.layer = decision.layer;
     request->audit.rule = decision.rule;
     if (!decision.allowed)

@@ -94,7 +94,7 @@ void pools_enforce(void) {
     for (Upstream *upstream = TAILQ_FIRST(&upstreams), *next; upstream; upstream = next) {
         next = TAILQ_NEXT(upstream, in_gateway);
         PolicyQuery query = dialed_query(&upstream->dialed, &upstream->pool->destination->query);
-        if (!policy_decide(gateway.policy, &query).allowed)
+        if (!dialed_decide(&upstream->dialed, &query).allowed)
             upstream_free(upstream);
     }
 }

@@ -100,9 +100,10 @@ static void forward_request(Request *request) {
     request->audit.traffic.sent += http_stream_forward(request->guest, request->upstream);
 }
 
+/* A head that holds a credential is not sent twice: it may have been revoked meanwhile. */
 static bool may_repeat(const Request *request) {
     const HttpHead *head = http_stream_head(request->guest);
-    return !request->was_retried && !head->has_body &&
+    return !request->was_retried && request->audit.binding_count == 0 && !head->has_body &&
            (!strcmp(head->method, "GET") || !strcmp(head->method, "HEAD"));
 }
 
@@ -233,7 +234,7 @@ void requests_abandon(Session *session) {
 }
 
 static int judge_again(const Request *request, Refusal *refusal) {
-    Decision decision = policy_decide(gateway.policy, &request->query);
+    Decision decision = dialed_decide(&request->dialed, &request->query);
     if (!decision.allowed)
         return refuse_by_policy(refusal, &decision, &request->query);
     for (size_t i = 0; i < request->audit.binding_count; i++)

@@ -16,7 +16,7 @@ static Decision decide_as(const Route *route, Protocol protocol) {
     const Destination *destination = &route->destination;
     PolicyQuery query = dialed_query(&destination->dialed, &destination->query);
     query.protocol = protocol;
-    return policy_decide(gateway.policy, &query);
+    return dialed_decide(&destination->dialed, &query);
 }
 
 static void wake(UNUSED int fd, UNUSED short events, void *condition) {

@@ -220,7 +220,12 @@ def test_upstream_proxy(new_guest, internet, egress_settings):
         assert guest.connect("mail.test", 25).recv(99) == b"220 ready\r\n"
         assert guest.https("private.test").status == 403
         assert b"the upstream proxy answered 403" in guest.https("blocked.test").body
+        guest.set_policy(policy("outside.test", "10.77.0.0/24"))
+        raw = guest.connect("outside.test", 7)
+        raw.sendall(b"\0")
+        assert read_to_end(raw) == b""
+        guest.logged(rule="gateway:unresolved", port=7)
         guest.close()
     targets = [head.split()[1] for head in heads]
-    assert targets == ["outside.test:443", "mail.test:25", "blocked.test:443"]
+    assert targets[:3] == ["outside.test:443", "mail.test:25", "blocked.test:443"]
     assert "Proxy-Authorization: Basic YWdlbnQ6cEBzcw==\r\n" in heads[0]

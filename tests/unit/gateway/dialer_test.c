@@ -8,6 +8,7 @@
 #include "policy/plan.h"
 #include "tests/unit/support/test.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -68,7 +69,10 @@ static void a_gateway_cannot_connect(UNUSED void **state) {
             _exit(2);
         gateway_prepare();
         ssize_t sent = sendto(fd, "", 1, MSG_FASTOPEN, (struct sockaddr *)&bound, sizeof bound);
-        _exit(sent < 0 && errno == EPERM ? 0 : 1);
+        bool is_refused = sent < 0 && errno == EPERM;
+        is_refused &= sendmsg(GATEWAY_FD_NODE, &(struct msghdr){0}, 0) < 0 && errno == EPERM;
+        is_refused &= fcntl(fd, F_DUPFD, 0) < 0 && errno == EPERM;
+        _exit(!is_refused);
     }
     int status;
     assert_int_equal(waitpid(pid, &status, 0), pid);
