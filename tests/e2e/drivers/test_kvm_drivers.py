@@ -72,7 +72,7 @@ def host(driver, upstream):
         AIRLOCK_SLOTS=1,
         AIRLOCK_DISK_BYTES_PER_SECOND=200_000_000,
         AIRLOCK_DISK_OPERATIONS_PER_SECOND=20_000,
-        AIRLOCK_NETWORK_BYTES_PER_SECOND=200_000_000,
+        AIRLOCK_NETWORK_BYTES_PER_SECOND=200_000_000 if driver == "firecracker" else 0,
         AIRLOCK_EGRESS_EXTRA_CA=upstream.certificate,
         AIRLOCK_EGRESS_ALLOW_PRIVATE=f"{ADDRESS}/32",
     ) as server:
@@ -127,7 +127,9 @@ def test_doctor_passes_the_host(host, driver):
     assert "page merging" in report or driver == "qemu"
 
 
-def test_the_guest_has_an_entropy_device(clone):
+def test_the_guest_has_an_entropy_device(driver, clone):
+    if driver == "qemu":
+        pytest.skip("a QEMU guest has no such device: the agent gives it entropy")
     assert "virtio" in clone.sh("cat /sys/class/misc/hw_random/rng_current")
     assert clone.sh("head -c 64 /dev/hwrng | wc -c") == "64\n"
 
