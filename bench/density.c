@@ -22,16 +22,17 @@ static Cost server_cost(const BenchServer *server) {
                   (double)(process_cpu_ns(server->control) + process_cpu_ns(server->node)) / 1e6};
 }
 
-static int add_sandboxes(BenchServer *server, size_t count, Cost *ret_each, Error *error) {
-    Cost before = server_cost(server);
-    for (size_t i = 0; i < count; i++) {
+/* Goes from `from` sandboxes to `to`, and gives what each costs over an empty server. */
+static int grow(BenchServer *server, const Cost *empty, size_t from, size_t to, Cost *ret_each,
+                Error *error) {
+    fprintf(stderr, "going from %zu sandboxes to %zu\n", from, to);
+    for (size_t i = from; i < to; i++) {
         AUTO_FREE char *path = NULL;
         TRY(bench_sandbox(server, &path, error));
     }
-    task_sleep(SETTLE_MS);
-    Cost after = server_cost(server);
-    *ret_each = (Cost){(after.mib - before.mib) / (double)count,
-                       (after.cpu_ms - before.cpu_ms) / (double)count};
+    Cost now = server_cost(server);
+    *ret_each =
+        (Cost){(now.mib - empty->mib) / (double)to, (now.cpu_ms - empty->cpu_ms) / (double)to};
     return 0;
 }
 
@@ -74,14 +75,10 @@ static int measure_idle(Bench *bench, size_t many, Error *error) {
     const char *settings[] = {"AIRLOCK_SLOTS=0", "AIRLOCK_POOL_SIZE=0",
                               "AIRLOCK_MEMORY_MIB=1048576", NULL};
     TRY(bench_server_start(bench, settings, &server, error));
-    /* What the first create sets up for good would flatter the later ones. */
-    AUTO_FREE char *first = NULL;
-    TRY(bench_sandbox(&server, &first, error));
-    TRY(bench_request(&server, "DELETE", first, NULL, NULL, error));
-    Cost few, rest;
-    TRY(add_sandboxes(&server, FEW, &few, error));
-    fprintf(stderr, "going from %d sandboxes to %zu\n", FEW, many);
-    TRY(add_sandboxes(&server, many - FEW, &rest, error));
+    Cost empty = server_cost(&server), few, rest;
+    TRY(grow(&server, &empty, 0, FEW, &few, error));
+    TRY(grow(&server, &empty, FEW, many, &rest, error));
+    task_sleep(SETTLE_MS);
     TRY(report_guests(bench, &server, many, false, error));
     bench_report(bench, &(Figure){"server_memory_per_sandbox", "KiB", rest.mib * 1024,
                                   few.mib * 1024, GOAL_RATIO_AT_MOST, 1.1});

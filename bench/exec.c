@@ -6,12 +6,14 @@
 
 #define ROUND 20
 
-static const char spawner[] = "import os, sys, time\n"
-                              "for i in range(-3, int(sys.argv[1])):\n"
-                              "    start = time.perf_counter()\n"
-                              "    os.waitpid(os.posix_spawnp('true', ['true'], {}), 0)\n"
-                              "    taken = time.perf_counter() - start\n"
-                              "    if i >= 0: print(taken * 1000)\n";
+static const char spawner[] =
+    "import os, sys, time\n"
+    "environment = dict(os.environb)\n"
+    "for i in range(-3, int(sys.argv[1])):\n"
+    "    start = time.perf_counter()\n"
+    "    os.waitpid(os.posix_spawnp('true', ['true'], environment, setsid=True), 0)\n"
+    "    taken = time.perf_counter() - start\n"
+    "    if i >= 0: print(taken * 1000)\n";
 
 static int time_inside(BenchServer *server, const char *sandbox, double *samples, Error *error) {
     json_auto_t *result = NULL;

@@ -35,9 +35,11 @@ PRINTF(3) static void add(json_t *arguments, const char *option, const char *for
 
 static void add_machine(json_t *arguments, const Vm *vm, const VmSpec *spec) {
     bool kvm = text_equal(vm->vmm->accelerator, "kvm");
+    /* The guest never uses the PIT, and an emulated one wakes QEMU 36 times a second. */
     add(arguments, "-M",
-        "microvm,memory-backend=ram,pit=on,rtc=on,pcie=off,usb=off,dump-guest-core=off,"
-        "mem-merge=off,suppress-vmdesc=on");
+        "microvm,memory-backend=ram,pit=%s,rtc=on,pcie=off,usb=off,dump-guest-core=off,"
+        "mem-merge=off,suppress-vmdesc=on",
+        kvm ? "on" : "off");
     add(arguments, "-accel", "%s", kvm ? "kvm" : "tcg,tb-size=64");
     add(arguments, "-cpu", "%s", kvm ? "host,-vmx,-svm" : EMULATED_CPU);
     add(arguments, "-smp", "%d", spec->shape.vcpu);
