@@ -18,9 +18,11 @@ struct Console {
     size_t length;
 };
 
-/* Firecracker has no power switch, so there a guest that powers off halts too. */
+/* Firecracker has no power switch, so there a guest that powers off halts too. One that reboots may
+ * fault before Firecracker has noticed the reset, which then exits as if it had failed. */
 static bool shows_halt(const char *text) {
-    return strstr(text, "reboot: System halted") || strstr(text, "reboot: Power ");
+    return strstr(text, "reboot: System halted") || strstr(text, "reboot: Power ") ||
+           strstr(text, "reboot: Restarting system") || strstr(text, "sysrq: Resetting");
 }
 
 static ssize_t read_more(Console *console) {
