@@ -46,6 +46,10 @@ static int serve_start(UNUSED void *context, Stream *stream, json_t *request, Er
     AUTO_PROCESS Process *process = NULL;
     if (!json_get_string(request, "id") || process_find(request, &process, NULL) < 0)
         TRY(process_launch(request, &process, error));
+    /* A host that wants only the result gets the start along with it, which saves a trip. */
+    bool is_patient = json_get_bool(request, "patient");
+    while (is_patient && !process->exit && process->output.end == 0)
+        TRY(condition_wait(&process->changed, FOREVER));
     return follow(stream, process, 0, error);
 }
 

@@ -99,8 +99,9 @@ static int open_reader(const Sandbox *sandbox, json_t *request, ProcessReader **
     AUTO_PROCESS_READER ProcessReader *reader = NEW(ProcessReader);
     json_auto_t *first = NULL;
     TRY(agent_open(sandbox, request, &reader->stream, error));
-    int result =
-        stream_receive_message(reader->stream, deadline_in(ANSWER_TIMEOUT_MS), &first, error);
+    Deadline deadline =
+        json_get_bool(request, "patient") ? FOREVER : deadline_in(ANSWER_TIMEOUT_MS);
+    int result = stream_receive_message(reader->stream, deadline, &first, error);
     if (result == -ETIMEDOUT)
         return error_set(error, ETIMEDOUT, "the guest did not answer in time");
     TRY(result);
@@ -131,6 +132,8 @@ int process_start(const Sandbox *sandbox, const ProcessSpec *spec, ProcessReader
         spec->columns ? json_integer(spec->columns) : NULL, "rows",
         spec->rows ? json_integer(spec->rows) : NULL, "timeout_ms",
         spec->timeout_ms > 0 ? json_integer(spec->timeout_ms) : NULL);
+    if (spec->patient)
+        json_object_set_new(request, "patient", json_true());
     return open_reader(sandbox, request, ret, error);
 }
 

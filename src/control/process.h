@@ -19,6 +19,7 @@ typedef struct ProcessSpec {
     bool open_stdin;   /* else /dev/null */
     int columns, rows; /* non-zero: a terminal, all of whose output is PROCESS_STDOUT */
     int64_t timeout_ms;
+    bool patient; /* process_start may wait for the first output or the exit */
 } ProcessSpec;
 
 /* Exactly one is set. */

@@ -43,6 +43,7 @@ static int read_request(const json_t *body, Exec *exec, Error *error) {
         return error_field(error, EINVAL, "encoding", "encoding must be text or base64");
     TRY(json_field_string(body, "input", BODY_MAX_DEFAULT, &input, error));
     exec->spec.open_stdin = input != NULL;
+    exec->spec.patient = input == NULL;
     if (!input)
         return 0;
     exec->input_length = strlen(input);
