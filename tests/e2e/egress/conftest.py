@@ -2,8 +2,9 @@ import pytest
 from rig import GRANTED_RANGE, EgressServer, Guest, Internet, Secret
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def shared_internet(tmp_path_factory):
+    """For one file: its resolver answers every name, which other tests do not expect."""
     made = Internet(tmp_path_factory.mktemp("internet"))
     yield made
     made.close()
@@ -15,7 +16,7 @@ def internet(shared_internet):
     return shared_internet
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def egress_settings(shared_internet):
     return {
         "AIRLOCK_EGRESS_EXTRA_CA": shared_internet.authority.path,
@@ -23,7 +24,7 @@ def egress_settings(shared_internet):
     }
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def egress_server(egress_settings):
     with EgressServer(AIRLOCK_LOG_LEVEL="debug", **egress_settings) as running:
         yield running

@@ -64,6 +64,7 @@ class Internet:
         self.listen(GREETING_PORT, self._greet)
         self.listen(TLS_GREETING_PORT, self._greet, tls=True)
         resolver = socket.socket(type=socket.SOCK_DGRAM)
+        resolver.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         resolver.bind(("127.0.0.1", 53))
         self.sockets.append(resolver)
         in_background(self._resolve, resolver)
