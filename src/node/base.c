@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define SETTLE_MS 500
 #define TRUST_SCRIPT "image/trust-ca.sh"
 /* Reads what a first command needs into the memory that all clones share. */
 #define PRELOAD "bash -lc true; sudo -n true; ls / | cat; true"
@@ -76,6 +77,8 @@ static int build(const Host *host, const Base *base, Error *error) {
     TRY(run_step(slot, "syncing", "root", "sync", NULL, error));
     /* A last round trip, so that no frame is under way. */
     TRY(errand_identify(slot, template, NULL, NULL, error));
+    /* What the kernel still has to tidy up, every clone would otherwise do as it wakes. */
+    task_sleep(SETTLE_MS);
     TRY(vm_pause(slot->vm, error));
     AUTO_FREE char *initramfs = xasprintf("%s/initramfs", folder);
     unlink(initramfs);
