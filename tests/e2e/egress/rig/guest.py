@@ -66,6 +66,8 @@ class Guest:
         self.cable.start()
         self.ip(
             f"address add {ADDRESS}/30 dev eth0",
+            # An IPv6 address that turns up a second later makes Chromium drop its connections.
+            "link set eth0 addrgenmode none",
             "link set eth0 up",
             f"route add default via {GATEWAY}",
         )
