@@ -48,6 +48,8 @@ typedef struct BenchServer {
 /* `settings` are NAME=VALUE and end in NULL. Returns once it is ready. */
 int bench_server_start(Bench *bench, const char *const *settings, BenchServer *ret, Error *error);
 void bench_server_stop(BenchServer *server);
+/* Private resident memory of control and the node together. */
+double bench_server_mib(const BenchServer *server);
 /* One JSON request, with "Prefer: wait" and a fresh idempotency key. `body` and `ret` may be NULL.
  */
 int bench_request(BenchServer *server, const char *method, const char *path, const json_t *body,

@@ -18,7 +18,7 @@ typedef struct Cost {
 } Cost;
 
 static Cost server_cost(const BenchServer *server) {
-    return (Cost){process_private_mib(server->control) + process_private_mib(server->node),
+    return (Cost){bench_server_mib(server),
                   (double)(process_cpu_ns(server->control) + process_cpu_ns(server->node)) / 1e6};
 }
 

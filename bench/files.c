@@ -12,21 +12,16 @@
 
 typedef struct Run {
     BenchServer server;
-    Client *client;
     char *sandbox; /* its route */
     int64_t size, moved;
     double most_memory;
     bool stalled;
 } Run;
 
-static double server_memory(const Run *run) {
-    return process_private_mib(run->server.control) + process_private_mib(run->server.node);
-}
-
 static void sample_memory(void *argument) {
     Run *run = argument;
     while (task_sleep(MEMORY_SAMPLE_MS) == 0) {
-        double now = server_memory(run);
+        double now = bench_server_mib(&run->server);
         run->most_memory = now > run->most_memory ? now : run->most_memory;
     }
 }
@@ -56,7 +51,7 @@ static int transfer(Run *run, bool uploads, double *ret_rate, Error *error) {
                                   .context = run};
     run->moved = 0;
     int64_t start = clock_monotonic_ns();
-    TRY(client_send(run->client, &request, NULL, error));
+    TRY(client_send(run->server.client, &request, NULL, error));
     if (run->moved != run->size)
         return error_set(error, EIO, "the file did not arrive whole");
     *ret_rate = (double)run->size / MEGABYTE / ((double)(clock_monotonic_ns() - start) / 1e9);
@@ -68,8 +63,8 @@ static int time_commands(Run *run, double samples[COMMANDS_PER_ROUND], Error *er
     json_auto_t *body = json_pack("{s:[s]}", "command", "true");
     for (size_t i = 0; i < COMMANDS_PER_ROUND; i++) {
         int64_t start = clock_monotonic_ns();
-        TRY(client_call(run->client, "POST", route, body, NULL, error));
-        samples[i] = (double)(clock_monotonic_ns() - start) / 1e6;
+        TRY(client_call(run->server.client, "POST", route, body, NULL, error));
+        samples[i] = milliseconds_since(start);
     }
     return 0;
 }
@@ -84,7 +79,7 @@ static void download_and_stall(void *argument) {
     Run *run = argument;
     AUTO_FREE char *route = xasprintf("%s/files?path=/dev/zero", run->sandbox);
     ClientRequest request = {.method = "GET", .path = route, .sink = stall, .context = run};
-    client_send(run->client, &request, NULL, NULL);
+    client_send(run->server.client, &request, NULL, NULL);
 }
 
 /* The two take turns, so that the host's other load falls on both. */
@@ -108,13 +103,11 @@ static int measure_stall(Bench *bench, Run *run, Error *error) {
 }
 
 static int measure(Bench *bench, Run *run, double raw_down, double raw_up, Error *error) {
-    json_auto_t *spec = json_pack("{s:s}", "template", "default");
-    json_auto_t *handle = NULL;
-    TRY(client_call(run->client, "POST", "/v1/sandboxes", spec, &handle, error));
-    AUTO_FREE char *sandbox = api_path("/v1/sandboxes/%s", json_get_string(handle, "sandbox_id"));
+    AUTO_FREE char *sandbox = NULL;
+    TRY(bench_sandbox(&run->server, &sandbox, error));
     run->sandbox = sandbox;
 
-    double before = run->most_memory = server_memory(run);
+    double before = run->most_memory = bench_server_mib(&run->server);
     double up, down;
     {
         AUTO_TASK Task *sampler = task_start(sample_memory, run);
@@ -135,9 +128,7 @@ int bench_files(Bench *bench, Error *error) {
     /* A pool would refill during the transfer. */
     TRY(bench_server_start(bench, (const char *[]){"AIRLOCK_POOL_SIZE=0", NULL}, &run.server,
                            error));
-    run.client = client_new(run.server.url, run.server.key, NULL);
     int result = measure(bench, &run, raw_down, raw_up, error);
-    client_free(run.client);
     bench_server_stop(&run.server);
     return result;
 }

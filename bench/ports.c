@@ -37,7 +37,6 @@ static const char guest_server[] =
 
 typedef struct Run {
     BenchServer server;
-    Client *client;
     HttpFields credentials;
     const char *port; /* its route */
     double most_memory;
@@ -49,14 +48,10 @@ typedef struct Transfer {
     int64_t up, down;
 } Transfer;
 
-static double resident_mib(const BenchServer *server) {
-    return process_private_mib(server->control) + process_private_mib(server->node);
-}
-
 static void track_memory(void *argument) {
     Run *run = argument;
     while (task_sleep(MEMORY_SAMPLE_MS) == 0)
-        run->most_memory = fmax(run->most_memory, resident_mib(&run->server));
+        run->most_memory = fmax(run->most_memory, bench_server_mib(&run->server));
 }
 
 static int begin(Run *run, const Transfer *transfer, Exchange **ret, Error *error) {
@@ -103,8 +98,8 @@ static int measure_requests(Bench *bench, Run *run, Error *error) {
     double samples[REQUEST_SAMPLES];
     for (size_t i = 0; i < COUNT(samples); i++) {
         int64_t start = clock_monotonic_ns();
-        TRY(client_call(run->client, "GET", route, NULL, NULL, error));
-        samples[i] = (double)(clock_monotonic_ns() - start) / 1e6;
+        TRY(client_call(run->server.client, "GET", route, NULL, NULL, error));
+        samples[i] = milliseconds_since(start);
     }
     bench_report(bench, &(Figure){"request_p50", "ms", percentile(samples, COUNT(samples), 50), 0,
                                   GOAL_NONE, 0});
@@ -112,17 +107,11 @@ static int measure_requests(Bench *bench, Run *run, Error *error) {
 }
 
 static int start_guest_server(Run *run, char **ret_port_route, Error *error) {
-    json_auto_t *spec = json_pack("{s:s}", "template", "default");
-    json_auto_t *command = json_pack("{s:[s, s, s]}", "command", "python3", "-c", guest_server);
-    json_auto_t *handle = NULL, *outcome = NULL;
-    TRY(client_call(run->client, "POST", "/v1/sandboxes", spec, &handle, error));
-    const char *id = json_get_string(handle, "sandbox_id");
-    AUTO_FREE char *exec = api_path("/v1/sandboxes/%s/exec", id);
-    TRY(client_call(run->client, "POST", exec, command, &outcome, error));
-    if (json_get_integer(outcome, "exit_code") != 0)
-        return error_set(error, EIO, "the guest's server failed: %s",
-                         json_get_string(outcome, "stderr"));
-    *ret_port_route = api_path("/v1/sandboxes/%s/ports/8000", id);
+    AUTO_FREE char *sandbox = NULL;
+    TRY(bench_sandbox(&run->server, &sandbox, error));
+    TRY(bench_run(&run->server, sandbox, json_pack("[sss]", "python3", "-c", guest_server), NULL,
+                  error));
+    *ret_port_route = xasprintf("%s/ports/8000", sandbox);
     return 0;
 }
 
@@ -137,7 +126,7 @@ static int measure(Bench *bench, Run *run, double raw_down, double raw_up, Error
                                   {"http_upload", false, size, 0},
                                   {"tcp_download", true, 0, size},
                                   {"tcp_upload", true, size, 0}};
-    double before = run->most_memory = resident_mib(&run->server);
+    double before = run->most_memory = bench_server_mib(&run->server);
     AUTO_TASK Task *tracker = task_start(track_memory, run);
     for (size_t i = 0; i < COUNT(transfers); i++) {
         /* The guest translates its code and grows its socket buffers first. */
@@ -163,7 +152,6 @@ int bench_ports(Bench *bench, Error *error) {
     /* A pool would refill during the transfers. */
     TRY(bench_server_start(bench, (const char *[]){"AIRLOCK_POOL_SIZE=0", NULL}, &run.server,
                            error));
-    AUTO_CLIENT Client *client = run.client = client_new(run.server.url, run.server.key, NULL);
     AUTO_FREE char *bearer = xasprintf("Bearer %s", run.server.key);
     http_fields_add(&run.credentials, "Authorization", bearer);
     int result = measure(bench, &run, raw_down, raw_up, error);

@@ -71,6 +71,10 @@ void bench_server_stop(BenchServer *server) {
     *server = (BenchServer){0};
 }
 
+double bench_server_mib(const BenchServer *server) {
+    return process_private_mib(server->control) + process_private_mib(server->node);
+}
+
 int bench_request(BenchServer *server, const char *method, const char *path, const json_t *body,
                   json_t **ret, Error *error) {
     return client_call(server->client, method, path, body, ret, error);
