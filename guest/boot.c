@@ -1,7 +1,9 @@
 #include "guest/boot.h"
 
 #include "base/file.h"
+#include "base/log.h"
 #include "guest/disks.h"
+#include "guest/files/request.h"
 #include "guest/identity.h"
 #include "guest/network.h"
 #include "guest/priority.h"
@@ -38,8 +40,6 @@ static const Mount system_mounts[] = {
     {"cgroup2", "/sys/fs/cgroup", "cgroup2", INERT, NULL},
     {"devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
     {"tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777"},
-    {"tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=10%"},
-    {"tmpfs", "/run/lock", "tmpfs", INERT, "mode=1777,size=4m"},
 };
 
 static int mount_all(const Mount *mounts, size_t count, Error *error) {
@@ -49,6 +49,25 @@ static int mount_all(const Mount *mounts, size_t count, Error *error) {
             return error_errno(error, "cannot mount %s on %s", entry->source, entry->target);
     }
     return 0;
+}
+
+/* It starts as a copy of the image's, where packages leave folders such as /run/postgresql. Being
+ * in memory, it holds no stale socket or pid file when a stopped sandbox boots again. */
+static int mount_run(Error *error) {
+    static const Mount run = {"tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=10%"};
+    static const Mount locks = {"tmpfs", "/run/lock", "tmpfs", INERT, "mode=1777,size=4m"};
+    AUTO_CLOSE int hidden = open(run.target, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE char *source = xasprintf("/proc/self/fd/%d/.", hidden);
+    TRY(mount_all(&run, 1, error));
+    Error cause;
+    if (hidden >= 0 && tree_copy(source, run.target, &cause) < 0) {
+        log_warning("/run starts empty: %s", cause.message);
+        umount2(run.target, MNT_DETACH);
+        TRY(mount_all(&run, 1, error));
+    }
+    TRY(tree_remove(locks.target, error));
+    TRY(tree_remove(IDENTITY_FOLDER, error));
+    return mount_all(&locks, 1, error);
 }
 
 bool guest_uses_vsock(void) {
@@ -105,6 +124,7 @@ static int finish_system(Error *error) {
                                            {"/proc/self/fd/2", "/dev/stderr"}};
     TRY(mount_all(early_mounts, COUNT(early_mounts), error));
     TRY(mount_all(system_mounts, COUNT(system_mounts), error));
+    TRY(mount_run(error));
     TRY(folder_make("/etc", 0755, error)); /* an image may hold a single program */
     struct utsname kernel;
     uname(&kernel);

@@ -35,9 +35,9 @@ int identity_prepare(Error *error) {
     random_fd = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
     if (random_fd < 0)
         return error_errno(error, "cannot open /dev/urandom");
-    TRY(folder_make("/run/airlock", 0755, error));
+    TRY(folder_make(IDENTITY_FOLDER, 0755, error));
     for (int i = 0; i < FILE_COUNT; i++) {
-        AUTO_FREE char *source = xasprintf("/run/airlock/%s", file_names[i]);
+        AUTO_FREE char *source = xasprintf(IDENTITY_FOLDER "/%s", file_names[i]);
         AUTO_FREE char *target = xasprintf("/etc/%s", file_names[i]);
         unlink(target);
         TRY(file_write(target, "", error));

@@ -86,3 +86,5 @@ json_t *metadata_read(const char *path);
 /* tree.c */
 
 int tree_delete(const char *path, Error *error);
+/* Keeps owners, modes and times. `target` may be a folder that exists. */
+int tree_copy(const char *source, const char *target, Error *error);

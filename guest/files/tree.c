@@ -1,4 +1,4 @@
-/* Making, moving and removing. */
+/* Making, copying, moving and removing. */
 #include "base/text.h"
 #include "guest/files/request.h"
 
@@ -78,7 +78,7 @@ static bool copy_item(const FTSENT *item, const char *target) {
     char text[PATH_MAX] = "";
     switch (item->fts_info) {
     case FTS_D:
-        return mkdir(target, 0700) == 0;
+        return mkdir(target, 0700) == 0 || (errno == EEXIST && item->fts_level == FTS_ROOTLEVEL);
     case FTS_DP:
         return true;
     case FTS_F:
@@ -93,14 +93,14 @@ static bool copy_item(const FTSENT *item, const char *target) {
     }
 }
 
-static int copy_tree(const char *source, const char *target, Error *error) {
+int tree_copy(const char *source, const char *target, Error *error) {
     CLEANUP(fts_close_at) FTS *walk = walk_open(source, 0);
     if (!walk)
-        return path_failure(error, "move", source);
+        return path_failure(error, "copy", source);
     for (FTSENT *item; (item = fts_read(walk));) {
         AUTO_FREE char *copy = xasprintf("%s%s", target, item->fts_path + strlen(source));
         if (!copy_item(item, copy))
-            return path_failure(error, "move", item->fts_path);
+            return path_failure(error, "copy", item->fts_path);
         if (item->fts_info == FTS_D)
             continue;
         const struct stat *status = item->fts_statp;
@@ -108,14 +108,14 @@ static int copy_tree(const char *source, const char *target, Error *error) {
         struct timespec times[] = {status->st_atim, status->st_mtim};
         utimensat(AT_FDCWD, copy, times, AT_SYMLINK_NOFOLLOW);
     }
-    return errno ? path_failure(error, "move", source) : 0;
+    return errno ? path_failure(error, "copy", source) : 0;
 }
 
 /* Between file systems, and for the image's own directories, which an overlay cannot rename. The
  * source goes only once the copy is whole and in place. */
 static int move_by_copying(const char *source, const char *destination, Error *error) {
     AUTO_FREE char *draft = draft_beside(destination, DRAFT_MOVED);
-    int result = copy_tree(source, draft, error);
+    int result = tree_copy(source, draft, error);
     if (result == 0 && rename(draft, destination) < 0)
         result = path_failure(error, "move to", destination);
     if (result == 0)

@@ -1,6 +1,7 @@
 #include "guest/layer/layer.h"
 
 #include "base/text.h"
+#include "guest/identity.h"
 #include "guest/layer/tar.h"
 
 #include <dirent.h>
@@ -92,6 +93,13 @@ static void list(DIR *folder, Note *note) {
         qsort(note->children, note->count, sizeof(Note), compare_notes);
 }
 
+/* Of all mounts, only /run starts as the image has it. */
+static bool belongs_to_image(const char *path, const struct statx *status) {
+    if (status->stx_attributes & STATX_ATTR_MOUNT_ROOT)
+        return text_equal(path, "/run");
+    return !S_ISSOCK(status->stx_mode) && !text_equal(path, IDENTITY_FOLDER);
+}
+
 DEFINE_CLEANUP(DIR, closedir)
 
 static int visit(Walk *walk, int parent, Level *above, const Note *old, Note *note, Error *error);
@@ -124,7 +132,7 @@ static int visit(Walk *walk, int parent, Level *above, const Note *old, Note *no
         return error_set(error, EINVAL, "the path %.200s is too long or too deep", walk->path);
     if (statx(parent, note->name, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS, &level.status) < 0)
         return error_errno(error, "cannot examine %.200s", walk->path);
-    if ((above && status->stx_attributes & STATX_ATTR_MOUNT_ROOT) || S_ISSOCK(status->stx_mode))
+    if (above && !belongs_to_image(walk->path, status))
         return 0;
     bool is_folder = S_ISDIR(status->stx_mode);
     note->inode = is_folder ? 0 : status->stx_ino; /* an overlay renumbers folders */
