@@ -162,6 +162,13 @@ static int freeze_disks(Slot *slot, Stream **ret, Error *error) {
     return stream_receive_message(*ret, deadline_in(ANSWER_TIMEOUT_MS), NULL, error);
 }
 
+/* Given room in the socket, a paused QEMU finishes the guest's writes. That would change its memory
+ * after its devices had been saved, and the two would then not load together. */
+static void hold_agent(Slot *slot, bool is_held) {
+    if (slot->agent)
+        mux_hold_input(slot->agent, is_held);
+}
+
 int slot_pause(Slot *slot, bool flush, Error *error) {
     AUTO_STREAM Stream *freezing = NULL;
     flush = flush && slot_agent_can_answer(slot);
@@ -173,9 +180,11 @@ int slot_pause(Slot *slot, bool flush, Error *error) {
     TASK_SHIELD;
     if (is_lifted)
         TRY(slot_apply_limits(slot, error));
-    TRY(vm_pause(slot->vm, error));
-    slot->is_paused = true;
-    return 0;
+    hold_agent(slot, true);
+    int result = vm_pause(slot->vm, error);
+    slot->is_paused |= result >= 0;
+    hold_agent(slot, slot->is_paused);
+    return result;
 }
 
 int slot_continue(Slot *slot, Error *error) {
@@ -183,6 +192,7 @@ int slot_continue(Slot *slot, Error *error) {
         return slot_start(slot, error);
     TRY(vm_resume(slot->vm, error));
     slot->is_paused = false;
+    hold_agent(slot, false);
     if (slot->vm->is_cut_off) {
         Error cause;
         error_describe(&cause, ENOTCONN, NULL, "saving the guest ended its connection");

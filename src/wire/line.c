@@ -266,6 +266,13 @@ void line_free(Line *line) {
     free(line);
 }
 
+void line_hold_input(Line *line, bool is_held) {
+    if (is_held)
+        event_del(line->readable);
+    else if (line->fd >= 0)
+        event_add(line->readable, NULL);
+}
+
 void line_seek_hello(Line *line, const FrameHeader *sent) {
     line->seeking = true;
     line->any_marker = !sent;

@@ -31,6 +31,8 @@ Line *line_new(int fd, bool serial, const LineLayer *layer, const LineOwner *own
 void line_stop(Line *line);
 void line_free(Line *line);
 
+/* While held, input stays in the descriptor. Not for a line with a layer. */
+void line_hold_input(Line *line, bool is_held);
 /* Drops input up to a hello: one with the marker of `sent`, or any if that is NULL. */
 void line_seek_hello(Line *line, const FrameHeader *sent);
 /* Takes the frame. It is written once the loop has nothing else to do, with others if it can. */

@@ -131,6 +131,10 @@ bool mux_has_failed(const Mux *mux) {
     return mux->failure.code != 0;
 }
 
+void mux_hold_input(Mux *mux, bool is_held) {
+    line_hold_input(mux->line, is_held);
+}
+
 int mux_wait(Mux *mux, Error *error) {
     while (mux->failure.code == 0)
         if (condition_wait(&mux->changed, FOREVER) < 0)

@@ -40,6 +40,8 @@ Mux *mux_new(int fd, const MuxOptions *options);
  * protocol. */
 int mux_wait(Mux *mux, Error *error);
 bool mux_has_failed(const Mux *mux);
+/* While held, nothing is read, not even the connection's end. */
+void mux_hold_input(Mux *mux, bool is_held);
 /* Ends the connection. Every stream that is still open fails with `cause`. */
 void mux_fail(Mux *mux, const Error *cause);
 /* Ends the connection and waits for its handlers. Streams opened here must still be closed. */

@@ -84,6 +84,35 @@ TASK_TEST(a_clone_is_saved_as_a_difference_and_restored_again) {
     run(clone, "echo 1 > /proc/sys/vm/drop_caches; md5sum < /root/data | cmp - /dev/shm/sum");
 }
 
+/* Until the guest's reply, or the deadline. */
+static size_t count_received(Stream *stream, Deadline deadline) {
+    size_t total = 0;
+    for (Received item; stream_receive(stream, deadline, &item, &error) > 0 && !item.message;)
+        total += item.length;
+    return total;
+}
+
+TASK_TEST(a_clone_is_saved_while_its_channel_is_full) {
+    const size_t size = 64 * STREAM_CHUNK;
+    AUTO_SLOT Slot *clone = restore(NULL, NULL);
+    json_auto_t *request = json_pack("{ss sI}", "op", "channel.test", "bytes", (json_int_t)size);
+    AUTO_STREAM Stream *stream = NULL;
+    assert_ok(mux_open(clone->agent, request, &stream, &error));
+    stream_finish(stream);
+    task_sleep(1);
+    usleep(1000000); /* the loop reads nothing, so the guest's writes pile up */
+    size_t early = count_received(stream, deadline_in(0));
+    assert_ok(slot_pause(clone, false, &error));
+    assert_int_equal(count_received(stream, deadline_in(100)), 0);
+    AUTO_SLOT Slot *child = restore(save(clone, NULL, "sending"), NULL);
+    run(child, "true");
+
+    go_on(clone);
+    if (host.vmm.driver == &qemu_driver) /* on Firecracker, a save ends the connection */
+        assert_int_equal(early + count_received(stream, deadline_in(60000)), size);
+    run(clone, "true");
+}
+
 TASK_TEST(a_snapshot_from_another_platform_is_refused_and_kept) {
     json_auto_t *other = json_deep_copy(host.platform);
     json_object_set_new(other, "vmm_version", json_string("0.1"));
@@ -142,6 +171,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_template_boots_once_and_its_snapshot_is_reused),
         cmocka_unit_test(clones_share_nothing_that_they_write),
         cmocka_unit_test(a_clone_is_saved_as_a_difference_and_restored_again),
+        cmocka_unit_test(a_clone_is_saved_while_its_channel_is_full),
         cmocka_unit_test(a_snapshot_from_another_platform_is_refused_and_kept),
         cmocka_unit_test(each_way_of_ending_is_told_apart),
         cmocka_unit_test(a_damaged_state_is_an_error),

@@ -25,6 +25,7 @@ typedef struct Qemu {
     char *agent_path;
     int agent; /* connected before the guest runs, so that it sees no disconnection */
     bool may_be_limited;
+    bool may_hold_state_file;
 } Qemu;
 
 PRINTF(3) static void add(json_t *arguments, const char *option, const char *format, ...) {
@@ -73,7 +74,7 @@ static void add_devices(json_t *arguments, const Vm *vm, const VmSpec *spec) {
     add(arguments, "-chardev", "stdio,id=console,signal=off");
     add(arguments, "-serial", "chardev:console");
     add(arguments, "-chardev", "socket,id=monitor,fd=%d,server=on,wait=off", MONITOR_FD);
-    add(arguments, "-mon", "monitor,mode=control");
+    add(arguments, "-qmp", "chardev:monitor");
     drives_add_arguments(arguments);
     add(arguments, "-chardev", "socket,id=agent,fd=%d,server=on,wait=off", AGENT_FD);
     add(arguments, "-device", "virtio-serial-device,max_ports=2");
@@ -139,7 +140,13 @@ static int adopt(Vm *vm, UNUSED const VmSpec *spec, bool *ret_is_paused, Error *
 }
 
 static int resume(Vm *vm, Error *error) {
-    return execute(vm, "cont", NULL, -1, error);
+    Qemu *qemu = vm->private;
+    TRY(execute(vm, "cont", NULL, -1, error));
+    /* Before 9.1, QEMU closes a removed descriptor only if it is told while the guest runs. */
+    if (qemu->may_hold_state_file)
+        forget_state_file(vm);
+    qemu->may_hold_state_file = false;
+    return 0;
 }
 
 static int pause_guest(Vm *vm, Error *error) {
@@ -162,6 +169,7 @@ static int connect_agent(Vm *vm, UNUSED Deadline deadline, Error *error) {
 
 static int save(Vm *vm, int state_fd, Delta *changes, Error *error) {
     AUTO_FREE char *path = xasprintf("/dev/fdset/%d", STATE_FD_SET);
+    ((Qemu *)vm->private)->may_hold_state_file = true;
     TRY(execute(vm, "add-fd", json_pack("{si}", "fdset-id", STATE_FD_SET), state_fd, error));
     int result = execute(vm, "xen-save-devices-state",
                          json_pack("{ss sb}", "filename", path, "live", false), -1, error);
