@@ -124,7 +124,9 @@ int slot_prepare(const Host *host, const Origin *origin, Slot **ret, Error *erro
 int slot_connect(Slot *slot, Error *error) {
     int fd = vm_connect(slot->vm, deadline_in(CONNECT_TIMEOUT_MS), error);
     TRY(fd);
-    slot->agent = mux_new(fd, &(MuxOptions){.dialed = true, .greet = true});
+    bool emulated = !text_equal(slot->vm->vmm->accelerator, "kvm");
+    slot->agent =
+        mux_new(fd, &(MuxOptions){.dialed = true, .greet = true, .is_peer_emulated = emulated});
     return 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/timerfd.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -11,6 +12,8 @@
 #define UNSENT_MAX (32 * MIB)
 #define WRITE_PARTS_MAX 32
 #define RECONNECT_US 5000
+#define BULK_TURN_MIN (32 * KIB)
+#define REST_US 150 /* too short for an emulated guest to fill its socket */
 
 struct Line {
     int fd;
@@ -19,6 +22,8 @@ struct Line {
     LineOwner owner;
     struct event *readable, *writable, *resumed;
     bool flush_pending;
+    bool is_held, rests;
+    struct event *rested; /* on a timerfd, as the loop's own timers count milliseconds */
 
     uint8_t header[FRAME_HEADER_SIZE];
     size_t header_used;
@@ -51,6 +56,11 @@ void line_stop(Line *line) {
     event_del(line->readable);
     event_del(line->writable);
     event_del(line->resumed);
+    if (line->rested) {
+        int timer = event_get_fd(line->rested);
+        event_free(TAKE(line->rested));
+        close(timer);
+    }
     close_at(&line->fd);
     line_drop_unsent(line);
 }
@@ -126,6 +136,28 @@ static ssize_t read_some(const Line *line, uint8_t *target, size_t room) {
     return read(line->fd, target, room);
 }
 
+static void listen_again(UNUSED int fd, UNUSED short events, void *argument) {
+    Line *line = argument;
+    if (!line->is_held && line->fd >= 0)
+        event_add(line->readable, NULL);
+}
+
+/* For a turn that has emptied the descriptor. Without a timer, the line just goes on listening. */
+static int rest_after(Line *line, size_t total) {
+    if (!line->rests || total < BULK_TURN_MIN || line->fd < 0)
+        return 0;
+    int timer =
+        line->rested ? event_get_fd(line->rested) : timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    if (timer >= 0 && !line->rested)
+        line->rested = event_new(loop_base(), timer, EV_READ, listen_again, line);
+    const struct itimerspec once = {.it_value.tv_nsec = REST_US * 1000L};
+    if (timer >= 0 && timerfd_settime(timer, 0, &once, NULL) == 0) {
+        event_del(line->readable);
+        event_add(line->rested, NULL);
+    }
+    return 0;
+}
+
 static int read_turn(Line *line, Error *error) {
     for (size_t total = 0; total < READ_TURN_MAX && line->fd >= 0;) {
         /* The rest of a frame goes straight to its place, unless that could split a hello. */
@@ -135,7 +167,7 @@ static int read_turn(Line *line, Error *error) {
         size_t room = direct ? rest : sizeof staging;
         ssize_t got = read_some(line, target, room);
         if (got < 0 && (errno == EAGAIN || errno == EINTR))
-            return 0;
+            return rest_after(line, total);
         if (got <= 0)
             return error_set(error, ENOTCONN, "the connection was closed");
         total += (size_t)got;
@@ -153,7 +185,7 @@ static int read_turn(Line *line, Error *error) {
             explicit_bzero(staging, (size_t)got);
         TRY(result);
         if ((size_t)got < room && !line->incoming && !line->layer.read)
-            return 0; /* probably drained: the loop will say if not */
+            return rest_after(line, total); /* probably drained: the loop will say if not */
     }
     if (line->layer.read && line->fd >= 0) /* the loop cannot see what the layer holds */
         event_add(line->resumed, &(struct timeval){0});
@@ -267,10 +299,14 @@ void line_free(Line *line) {
 }
 
 void line_hold_input(Line *line, bool is_held) {
+    line->is_held = is_held;
     if (is_held)
         event_del(line->readable);
-    else if (line->fd >= 0)
-        event_add(line->readable, NULL);
+    listen_again(-1, 0, line);
+}
+
+void line_rest_during_bulk(Line *line) {
+    line->rests = true;
 }
 
 void line_seek_hello(Line *line, const FrameHeader *sent) {

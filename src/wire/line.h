@@ -31,6 +31,9 @@ Line *line_new(int fd, bool serial, const LineLayer *layer, const LineOwner *own
 void line_stop(Line *line);
 void line_free(Line *line);
 
+/* Has bulk input gather for a moment between reads. A reader that each write wakes is put on the
+ * writer's processor, and takes it away from the writer. */
+void line_rest_during_bulk(Line *line);
 /* While held, input stays in the descriptor. Not for a line with a layer. */
 void line_hold_input(Line *line, bool is_held);
 /* Drops input up to a hello: one with the marker of `sent`, or any if that is NULL. */

@@ -115,6 +115,8 @@ Mux *mux_new(int fd, const MuxOptions *options) {
     mux->next_id = options->dialed ? 1 : 2;
     mux->line =
         line_new(fd, options->serial, options->layer, &(LineOwner){on_frame, on_failure, mux});
+    if (options->is_peer_emulated)
+        line_rest_during_bulk(mux->line);
     if (options->greet && options->dialed) {
         FrameHeader hello = {.type = FRAME_HELLO, .channel = WIRE_VERSION};
         random_bytes(&hello.stream, sizeof hello.stream);

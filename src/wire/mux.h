@@ -28,6 +28,7 @@ typedef struct MuxOptions {
     void *context;
     size_t streams_max; /* 0: MUX_STREAMS_DEFAULT */
     bool serial;        /* the descriptor is a guest's serial port, where every write is costly */
+    bool is_peer_emulated; /* its CPU does its writes, and should not be interrupted for each */
     /* Both sides skip all input up to a hello, which the dialing side sends and the other echoes.
      * That finds the first frame on a line that has no start, and checks the version. */
     bool greet;

@@ -68,7 +68,8 @@ static Chain chain_new(void) {
     make_pair(far);
     Chain chain;
     chain.server = mux_new(far[1], &(MuxOptions){.handler = serve, .greet = true, .serial = true});
-    chain.middle_out = mux_new(far[0], &(MuxOptions){.dialed = true, .greet = true});
+    chain.middle_out =
+        mux_new(far[0], &(MuxOptions){.dialed = true, .greet = true, .is_peer_emulated = true});
     chain.middle_in =
         mux_new(near[1], &(MuxOptions){.handler = relay, .context = chain.middle_out});
     chain.client = mux_new(near[0], &(MuxOptions){.dialed = true, .streams_max = 4});
@@ -148,6 +149,21 @@ TASK_TEST(a_stalled_reader_stalls_only_itself) {
         before = flooded;
     assert_in_range(flooded, STREAM_WINDOW / 2, 2 * STREAM_WINDOW);
     assert_echoes(chain.client);
+}
+
+TASK_TEST(held_input_waits_until_it_is_released) {
+    AUTO_CHAIN chain = chain_new();
+    AUTO_STREAM Stream *stream = open_op(chain.middle_out, "flood");
+    Received item;
+    for (int round = 0; round < 3; round++) {
+        for (size_t got = 0; got < 2 * STREAM_WINDOW; got += item.length)
+            assert_int_equal(stream_receive(stream, FOREVER, &item, &error), 1);
+        mux_hold_input(chain.middle_out, true); /* during a rest, whose end must not undo it */
+        size_t queued = 0;
+        while (stream_receive(stream, deadline_in(20), &item, &error) > 0)
+            assert_in_range(queued += item.length, 0, STREAM_WINDOW);
+        mux_hold_input(chain.middle_out, false);
+    }
 }
 
 TASK_TEST(an_error_follows_what_was_sent_and_keeps_its_parts) {
@@ -270,6 +286,7 @@ int main(void) {
         cmocka_unit_test(bytes_cross_a_relay_whole_and_in_order),
         cmocka_unit_test(whole_sectors_start_on_one),
         cmocka_unit_test(a_stalled_reader_stalls_only_itself),
+        cmocka_unit_test(held_input_waits_until_it_is_released),
         cmocka_unit_test(an_error_follows_what_was_sent_and_keeps_its_parts),
         cmocka_unit_test(closing_without_finishing_is_not_an_end),
         cmocka_unit_test(a_lost_connection_gives_its_cause_to_every_stream),
