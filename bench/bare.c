@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #define CHANNEL_BYTES (128 * MIB)
-#define CHANNEL_ROUNDS 5
+#define CHANNEL_ROUNDS 3
 
 int bare_open(Bench *bench, Bare *ret, Error *error) {
     AUTO_FREE char *folder = xasprintf("%s/bare", bench_folder(bench));
@@ -67,18 +67,23 @@ static int time_channel(Slot *slot, bool from_guest, double *ret_rate, Error *er
     return 0;
 }
 
-int bench_raw_channel(Bench *bench, double *ret_from_guest, double *ret_to_guest, Error *error) {
-    AUTO_BARE bare = {0};
-    AUTO_SLOT Slot *slot = NULL;
-    TRY(bare_open(bench, &bare, error));
-    TRY(restore(&bare, &slot, error));
-    double *results[] = {ret_to_guest, ret_from_guest};
-    for (size_t from_guest = 0; from_guest < COUNT(results); from_guest++) {
-        double rates[CHANNEL_ROUNDS];
-        for (size_t i = 0; results[from_guest] && i < CHANNEL_ROUNDS; i++)
-            TRY(time_channel(slot, from_guest, &rates[i], error));
-        if (results[from_guest])
-            *results[from_guest] = percentile(rates, CHANNEL_ROUNDS, 50);
-    }
+int raw_channel_open(Bench *bench, RawChannel *ret, Error *error) {
+    TRY(bare_open(bench, &ret->bare, error));
+    TRY(restore(&ret->bare, &ret->slot, error));
+    double rate; /* the guest translates its code first */
+    TRY(time_channel(ret->slot, true, &rate, error));
+    return time_channel(ret->slot, false, &rate, error);
+}
+
+void raw_channel_close(RawChannel *channel) {
+    slot_free(TAKE(channel->slot));
+    bare_close(&channel->bare);
+}
+
+int raw_channel_time(RawChannel *channel, bool from_guest, double *ret_rate, Error *error) {
+    double rates[CHANNEL_ROUNDS];
+    for (size_t i = 0; i < COUNT(rates); i++)
+        TRY(time_channel(channel->slot, from_guest, &rates[i], error));
+    *ret_rate = percentile(rates, COUNT(rates), 50);
     return 0;
 }

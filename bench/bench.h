@@ -58,10 +58,6 @@ double bench_server_mib(const BenchServer *server);
 int bench_request(BenchServer *server, const char *method, const char *path, const json_t *body,
                   json_t **ret, Error *error);
 
-/* The raw channel's rate in MB/s, each way: an agent that moves frames from or to its own memory,
- * read directly from the VMM, with no process, node, control or HTTP in between. */
-int bench_raw_channel(Bench *bench, double *ret_from_guest, double *ret_to_guest, Error *error);
-
 /* Returns once the server holds at least that many waiting slots and warmed-up guests. */
 int bench_await_spares(BenchServer *server, int slots, int guests, Error *error);
 /* Creates a sandbox of the default template, and gives its path for the caller to free. */

@@ -9,6 +9,7 @@
 
 typedef struct Run {
     BenchServer server;
+    RawChannel *channel;
     char *sandbox; /* its route */
     int64_t size;
     double most_memory;
@@ -85,37 +86,38 @@ static int measure_disk(Bench *bench, Run *run, double raw_down, double raw_up, 
     return 0;
 }
 
-static int measure(Bench *bench, Run *run, double raw_down, double raw_up, Error *error) {
+static int measure(Bench *bench, Run *run, Error *error) {
     AUTO_FREE char *sandbox = NULL;
     TRY(bench_sandbox(&run->server, &sandbox, error));
     run->sandbox = sandbox;
 
     double before = run->most_memory = bench_server_mib(&run->server);
-    TransferPace up, down;
-    {
+    TransferPace ups[TRANSFER_ROUNDS], downs[TRANSFER_ROUNDS];
+    for (size_t i = 0; i < TRANSFER_ROUNDS; i++) {
         AUTO_TASK Task *sampler = task_start(sample_memory, run);
-        TRY(transfer_time(transfer_upload, &run->server, sandbox, run->size, &up, error));
-        TRY(transfer_time(transfer_download, &run->server, sandbox, run->size, &down, error));
+        TRY(raw_channel_time(run->channel, false, &ups[i].raw, error));
+        TRY(transfer_time(transfer_upload, &run->server, sandbox, run->size, &ups[i], error));
+        TRY(raw_channel_time(run->channel, true, &downs[i].raw, error));
+        TRY(transfer_time(transfer_download, &run->server, sandbox, run->size, &downs[i], error));
     }
-    bench_report(bench, &(Figure){"upload", "MB/s", up.rate, raw_up, GOAL_RATIO_AT_LEAST, 0.7});
-    bench_report(bench,
-                 &(Figure){"download", "MB/s", down.rate, raw_down, GOAL_RATIO_AT_LEAST, 0.7});
+    TransferPace up = transfer_report(bench, "upload", ups, TRANSFER_ROUNDS);
+    TransferPace down = transfer_report(bench, "download", downs, TRANSFER_ROUNDS);
     bench_report(bench, &(Figure){"server_memory_growth", "MiB", run->most_memory - before, 0,
                                   GOAL_VALUE_AT_MOST, 8});
     transfer_report_cores(bench, "upload", up.cores);
     transfer_report_cores(bench, "download", down.cores);
-    TRY(measure_disk(bench, run, raw_down, raw_up, error));
+    TRY(measure_disk(bench, run, down.raw, up.raw, error));
     return measure_stall(bench, run, error);
 }
 
 int bench_files(Bench *bench, Error *error) {
-    double raw_down, raw_up;
-    TRY(bench_raw_channel(bench, &raw_down, &raw_up, error));
-    Run run = {.size = (int64_t)bench_count(bench, 1000) * MEGABYTE};
+    AUTO_RAW_CHANNEL channel = {0};
+    TRY(raw_channel_open(bench, &channel, error));
+    Run run = {.channel = &channel, .size = (int64_t)bench_count(bench, 1000) * MEGABYTE};
     /* A pool would refill during the transfer. */
     TRY(bench_server_start(bench, (const char *[]){"AIRLOCK_POOL_SIZE=0", NULL}, &run.server,
                            error));
-    int result = measure(bench, &run, raw_down, raw_up, error);
+    int result = measure(bench, &run, error);
     bench_server_stop(&run.server);
     return result;
 }

@@ -50,6 +50,7 @@ static const char guest_client[] =
 
 typedef struct Run {
     BenchServer server;
+    RawChannel *channel;
     HttpFields credentials;
     const char *sandbox, *port; /* their routes */
     double most_memory;
@@ -105,6 +106,22 @@ static int time_transfer(Run *run, const Transfer *transfer, double *ret_rate, E
     return 0;
 }
 
+static int measure_transfer(Bench *bench, Run *run, const Transfer *transfer, double *ret_raw,
+                            Error *error) {
+    TransferPace rounds[TRANSFER_ROUNDS] = {0};
+    /* The guest translates its code and grows its socket buffers first. */
+    Transfer brief = *transfer;
+    brief.up /= WARM_UP_SHARE;
+    brief.down /= WARM_UP_SHARE;
+    TRY(time_transfer(run, &brief, &rounds[0].rate, error));
+    for (size_t i = 0; i < COUNT(rounds); i++) {
+        TRY(raw_channel_time(run->channel, transfer->down > 0, &rounds[i].raw, error));
+        TRY(time_transfer(run, transfer, &rounds[i].rate, error));
+    }
+    *ret_raw = transfer_report(bench, transfer->name, rounds, COUNT(rounds)).raw;
+    return 0;
+}
+
 static int measure_requests(Bench *bench, Run *run, Error *error) {
     AUTO_FREE char *route = xasprintf("%s/proxy/0/0", run->port);
     double samples[REQUEST_SAMPLES];
@@ -133,7 +150,7 @@ static int measure_in_guest(Bench *bench, Run *run, const Transfer *transfer, do
     return 0;
 }
 
-static int measure(Bench *bench, Run *run, double raw_down, double raw_up, Error *error) {
+static int measure(Bench *bench, Run *run, Error *error) {
     AUTO_FREE char *sandbox = NULL;
     TRY(bench_sandbox(&run->server, &sandbox, error));
     TRY(bench_run(&run->server, sandbox, json_pack("[sss]", "python3", "-c", guest_server), NULL,
@@ -150,18 +167,9 @@ static int measure(Bench *bench, Run *run, double raw_down, double raw_up, Error
                                   {"tcp_upload", true, size, 0}};
     double before = run->most_memory = bench_server_mib(&run->server);
     AUTO_TASK Task *tracker = task_start(track_memory, run);
-    for (size_t i = 0; i < COUNT(transfers); i++) {
-        /* The guest translates its code and grows its socket buffers first. */
-        Transfer brief = transfers[i];
-        brief.up /= WARM_UP_SHARE;
-        brief.down /= WARM_UP_SHARE;
-        double rate;
-        TRY(time_transfer(run, &brief, &rate, error));
-        TRY(time_transfer(run, &transfers[i], &rate, error));
-        bench_report(bench,
-                     &(Figure){transfers[i].name, "MB/s", rate, transfers[i].up ? raw_up : raw_down,
-                               GOAL_RATIO_AT_LEAST, 0.7});
-    }
+    double raw_down = 0, raw_up = 0;
+    for (const Transfer *transfer = transfers; transfer < transfers + COUNT(transfers); transfer++)
+        TRY(measure_transfer(bench, run, transfer, transfer->up ? &raw_up : &raw_down, error));
     bench_report(bench, &(Figure){"server_memory_growth", "MiB", run->most_memory - before, 0,
                                   GOAL_VALUE_AT_MOST, 8});
     TRY(measure_in_guest(bench, run, &(Transfer){"download", .down = size}, raw_down, error));
@@ -169,15 +177,15 @@ static int measure(Bench *bench, Run *run, double raw_down, double raw_up, Error
 }
 
 int bench_ports(Bench *bench, Error *error) {
-    double raw_down, raw_up;
-    TRY(bench_raw_channel(bench, &raw_down, &raw_up, error));
-    Run run = {0};
+    AUTO_RAW_CHANNEL channel = {0};
+    TRY(raw_channel_open(bench, &channel, error));
+    Run run = {.channel = &channel};
     /* A pool would refill during the transfers. */
     TRY(bench_server_start(bench, (const char *[]){"AIRLOCK_POOL_SIZE=0", NULL}, &run.server,
                            error));
     AUTO_FREE char *bearer = xasprintf("Bearer %s", run.server.key);
     http_fields_add(&run.credentials, "Authorization", bearer);
-    int result = measure(bench, &run, raw_down, raw_up, error);
+    int result = measure(bench, &run, error);
     http_fields_clear(&run.credentials);
     bench_server_stop(&run.server);
     return result;

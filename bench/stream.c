@@ -14,10 +14,11 @@ static int time_pipe(BenchServer *server, const char *sandbox, double *ret_rate,
 
 int bench_stream(Bench *bench, Error *error) {
     size_t count = bench_count(bench, 10);
+    AUTO_FREE TransferPace *rounds = xcalloc(count, sizeof *rounds);
     AUTO_FREE double *rates = xcalloc(count, sizeof *rates);
     AUTO_FREE double *pipes = xcalloc(count, sizeof *pipes);
-    double raw = 0, cores = 0;
-    TRY(bench_raw_channel(bench, &raw, NULL, error));
+    AUTO_RAW_CHANNEL channel = {0};
+    TRY(raw_channel_open(bench, &channel, error));
     CLEANUP(bench_server_stop) BenchServer server = {0};
     AUTO_FREE char *sandbox = NULL;
     TRY(bench_server_start(bench, (const char *[]){"AIRLOCK_SLOTS=0", "AIRLOCK_POOL_SIZE=0", NULL},
@@ -25,14 +26,13 @@ int bench_stream(Bench *bench, Error *error) {
     TRY(bench_sandbox(&server, &sandbox, error));
     for (size_t i = 0; i < count; i++) {
         TRY(time_pipe(&server, sandbox, &pipes[i], error));
-        TransferPace pace;
-        TRY(transfer_time(transfer_output, &server, sandbox, OUTPUT_BYTES, &pace, error));
-        rates[i] = pace.rate;
-        cores += pace.cores / (double)count;
+        TRY(raw_channel_time(&channel, true, &rounds[i].raw, error));
+        TRY(transfer_time(transfer_output, &server, sandbox, OUTPUT_BYTES, &rounds[i], error));
+        rates[i] = rounds[i].rate;
     }
+    TransferPace median = transfer_report(bench, "stream_p50", rounds, count);
+    double raw = median.raw;
     /* As for times, p90 is the figure that nine in ten runs beat. */
-    bench_report(bench, &(Figure){"stream_p50", "MB/s", percentile(rates, count, 50), raw,
-                                  GOAL_RATIO_AT_LEAST, 0.7});
     bench_report(bench,
                  &(Figure){"stream_p90", "MB/s", percentile(rates, count, 10), raw, GOAL_NONE, 0});
     bench_report(bench,
@@ -40,6 +40,6 @@ int bench_stream(Bench *bench, Error *error) {
     double pipe = percentile(pipes, count, 50);
     bench_report(bench, &(Figure){"pipe_in_guest_p50", "MB/s", pipe, raw, GOAL_NONE, 0});
     transfer_report_ceiling(bench, "pipe_then_channel", pipe, raw);
-    transfer_report_cores(bench, "stream", cores);
+    transfer_report_cores(bench, "stream", median.cores);
     return 0;
 }

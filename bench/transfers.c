@@ -4,6 +4,7 @@
 #include "cli/client/client.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -87,6 +88,19 @@ int transfer_time(TransferFunction *function, BenchServer *server, const char *s
     ret->rate = transfer_rate_since(bytes, start);
     ret->cores = (double)(all_cpu_ns(server) - cpu_before) / 1e6 / ms;
     return 0;
+}
+
+static int compare_ratios(const void *a, const void *b) {
+    const TransferPace *one = a, *other = b;
+    double difference = one->rate / one->raw - other->rate / other->raw;
+    return (difference > 0) - (difference < 0);
+}
+
+TransferPace transfer_report(Bench *bench, const char *name, TransferPace *rounds, size_t count) {
+    qsort(rounds, count, sizeof *rounds, compare_ratios);
+    TransferPace median = rounds[(count - 1) / 2];
+    bench_report(bench, &(Figure){name, "MB/s", median.rate, median.raw, GOAL_RATIO_AT_LEAST, 0.7});
+    return median;
 }
 
 void transfer_report_cores(Bench *bench, const char *name, double cores) {

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "base/clock.h"
-#include "bench/bench.h"
+#include "bench/bare.h"
 
 #define MEGABYTE 1000000
 #define TRANSFER_FILE "large"
+#define TRANSFER_ROUNDS 3
 
 typedef int TransferFunction(BenchServer *server, const char *sandbox, int64_t bytes, Error *error);
 /* The output of transfer_producer, as server-sent events. */
@@ -15,10 +16,14 @@ TransferFunction transfer_upload, transfer_download;
 
 typedef struct TransferPace {
     double rate;  /* MB/s */
+    double raw;   /* the raw channel's, just before */
     double cores; /* that the client, the server and its VMMs kept busy */
 } TransferPace;
+/* Leaves `raw` as it is. */
 int transfer_time(TransferFunction *function, BenchServer *server, const char *sandbox,
                   int64_t bytes, TransferPace *ret, Error *error);
+/* Reports the round whose ratio is the median, against the target, and returns it. */
+TransferPace transfer_report(Bench *bench, const char *name, TransferPace *rounds, size_t count);
 /* Reports NAME_cores beside the host's. Near that many, the host's CPU is the limit. */
 void transfer_report_cores(Bench *bench, const char *name, double cores);
 
