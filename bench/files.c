@@ -81,6 +81,7 @@ static int measure_disk(Bench *bench, Run *run, double raw_down, double raw_up, 
     json_array_extend(writer, target);
     TRY(transfer_in_guest(&run->server, run->sandbox, writer, run->size, &writes, error));
     bench_report(bench, &(Figure){"read_in_guest", "MB/s", reads, raw_down, GOAL_NONE, 0});
+    transfer_report_ceiling(bench, "read_then_channel", reads, raw_down);
     bench_report(bench, &(Figure){"write_in_guest", "MB/s", writes, raw_up, GOAL_NONE, 0});
     transfer_report_ceiling(bench, "write_then_channel", writes, raw_up);
     return 0;

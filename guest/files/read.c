@@ -4,7 +4,6 @@
 #include "guest/files/request.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -128,9 +127,7 @@ static int send_and_read_ahead(Download *download) {
     size_t length = download->filled;
     download->chunk = download->spare ? download->spare : chunk_new(download->chunk_size);
     download->spare = full;
-    Task *reader = task_start(read_ahead, download);
-    task_yield();
-    sched_yield(); /* with one CPU, the worker would not reach the disk until we wait */
+    Task *reader = bulk_start(read_ahead, download);
     Error failure; /* the reader has the request's */
     int result = stream_send_in_place(download->request->stream, 0, 0, full, length, &failure);
     task_join(reader);

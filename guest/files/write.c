@@ -236,7 +236,7 @@ static int write_piece(Upload *upload, Frame *piece) {
     make_gathered_pending(upload);
     if (!upload->is_bulk)
         return write_and_wait(upload);
-    upload->writer = task_start(write_behind, upload);
+    upload->writer = bulk_start(write_behind, upload);
     return 0;
 }
 
