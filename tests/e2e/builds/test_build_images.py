@@ -51,15 +51,6 @@ def test_a_saved_image_is_uploaded(builder, tmp_path, form):
         assert sandbox.sh(CHECK) == EXPECTED
 
 
-@pytest.mark.full
-def test_an_image_whose_run_does_not_fit_in_memory_still_boots(builder, registry):
-    layer = tar(entry("run/large", bytes(64 << 20)), link("run/lock", "/nowhere"))
-    image = registry.layout.image(busybox(), layer)
-    registry.push(registry.layout.tag("large-run", image), "team/large-run:v1")
-    built = Build(builder.api, image="team/large-run:v1").wait()
-    assert built.run("ls /run").split() == ["airlock", "lock"]
-
-
 def test_the_log_names_triggers_that_are_skipped(builder, registry):
     """The layer is no archive, so the build ends before it needs a guest."""
     image = registry.layout.image(b"no archive" * 200, OnBuild=["COPY . /app", "RUN make"])

@@ -121,20 +121,6 @@ def test_the_cache_follows_what_is_copied_and_stays_with_its_tenant(builder):
     api.request("POST", f"{theirs.path}:cancel", expect=404)
 
 
-def test_run_starts_as_the_image_has_it(builder):
-    first = Build(
-        builder.api,
-        dockerfile="FROM tiny\nRUN mkdir -m 2775 /run/db /run/old && chown app /run/db"
-        " && echo kept >/run/db/note && ln -s db /run/link && touch /run/lock/held",
-    ).wait()
-    second = Build(builder.api, dockerfile=f"FROM {first.name}\nRUN rmdir /run/old").wait()
-    check = "stat -c '%U %a' /run/db; cat /run/link/note; ls /run /run/lock; stat -fc %T /run"
-    assert second.run(check).split() == [
-        *("app", "2775", "kept"),
-        *("/run:", "airlock", "db", "link", "lock", "/run/lock:", "tmpfs"),
-    ]
-
-
 def test_a_failed_build_names_the_step_and_changes_nothing(builder):
     good = Build(builder.api, dockerfile="FROM tiny\nENV VERSION=1").wait()
     context = upload(builder.api, tar(entry("file", b"")))

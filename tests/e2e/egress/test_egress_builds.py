@@ -1,4 +1,4 @@
-"""Builds in real guests: their network, their start commands, and the browsing recipe."""
+"""Builds in real guests: their network, /run, their start commands, and the browsing recipe."""
 
 import json
 import struct
@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 from builds.build_client import Build, build_example
-from builds.build_images import Layout, Registry, busybox
+from builds.build_images import Layout, Registry, busybox, entry, link, tar
 from builds.build_sample import CHECK, EXPECTED, FIRST, SECOND, SETTINGS
 from harness import Server
 
@@ -53,6 +53,31 @@ def test_steps_keep_to_their_policy_and_the_start_is_in_the_snapshot(builder, in
         assert sandbox.sh(CHECK) == EXPECTED
         script = "cat /tmp/ready; wget -qO- http://127.0.0.1:8000/fetched; ls /home /bin/vi; true"
         assert sandbox.sh(script) == "okok/home:\nmoved\n"
+
+
+@pytest.mark.full
+def test_run_starts_as_the_image_has_it(builder, layered):
+    first = Build(
+        builder.api,
+        dockerfile="FROM layered\nUSER root\nRUN mkdir -m 2775 /run/db /run/old"
+        " && chown app /run/db && echo kept >/run/db/note && ln -s db /run/link"
+        " && touch /run/lock/held",
+    ).wait()
+    second = Build(builder.api, dockerfile=f"FROM {first.name}\nRUN rmdir /run/old").wait()
+    check = "stat -c '%U %a' /run/db; cat /run/link/note; ls /run /run/lock; stat -fc %T /run"
+    assert second.run(check).split() == [
+        *("app", "2775", "kept"),
+        *("/run:", "airlock", "db", "link", "lock", "/run/lock:", "tmpfs"),
+    ]
+
+
+@pytest.mark.full
+def test_an_image_whose_run_does_not_fit_in_memory_still_boots(builder, registry):
+    layer = tar(entry("run/large", bytes(64 << 20)), link("run/lock", "/nowhere"))
+    image = registry.layout.image(busybox(), layer)
+    registry.push(registry.layout.tag("large-run", image), "team/large-run:v1")
+    built = Build(builder.api, image="team/large-run:v1").wait()
+    assert built.run("ls /run").split() == ["airlock", "lock"]
 
 
 @pytest.mark.full
