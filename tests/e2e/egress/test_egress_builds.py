@@ -56,16 +56,17 @@ def test_steps_keep_to_their_policy_and_the_start_is_in_the_snapshot(builder, in
 
 
 @pytest.mark.full
-def test_run_starts_as_the_image_has_it(builder, layered):
-    first = Build(
-        builder.api,
-        dockerfile="FROM layered\nUSER root\nRUN mkdir -m 2775 /run/db /run/old"
-        " && chown app /run/db && echo kept >/run/db/note && ln -s db /run/link"
-        " && touch /run/lock/held",
-    ).wait()
-    second = Build(builder.api, dockerfile=f"FROM {first.name}\nRUN rmdir /run/old").wait()
+def test_run_starts_as_the_image_has_it(builder, registry):
+    layer = tar(entry("run/db", mode=0o2775, uid=1234), entry("run/old"))
+    image = registry.layout.image(busybox(), layer)
+    registry.push(registry.layout.tag("with-run", image), "library/with-run")
+    dockerfile = """
+        FROM with-run
+        RUN echo kept >/run/db/note && ln -s db /run/link && rmdir /run/old && touch /run/lock/held
+    """
+    built = Build(builder.api, dockerfile=dockerfile).wait()
     check = "stat -c '%U %a' /run/db; cat /run/link/note; ls /run /run/lock; stat -fc %T /run"
-    assert second.run(check).split() == [
+    assert built.run(check).split() == [
         *("app", "2775", "kept"),
         *("/run:", "airlock", "db", "link", "lock", "/run/lock:", "tmpfs"),
     ]
