@@ -1,8 +1,13 @@
-"""How E2B's routes name snapshots. The node is the stand-in, as these tests are about control."""
+"""How E2B's routes name snapshots. Most tests are about control, and use the stand-in node."""
+
+import contextlib
+import sqlite3
 
 import pytest
 from e2b_guest import Guest
-from harness import Server
+from harness import ON_POSTGRES, Server
+
+RAW = {"Content-Type": "application/octet-stream"}
 
 
 @pytest.fixture(scope="module")
@@ -57,3 +62,26 @@ def test_a_bare_name_stands_for_all_of_its_tags_and_nothing_else(api, guest):
     api.request("DELETE", "/templates/app", expect=204)
     left = [name for name in listed(api, "") if name.startswith("app")]
     assert left == ["app-b:v1", "app2:default", "appz:default"]
+
+
+@pytest.mark.skipif(ON_POSTGRES, reason="it damages an SQLite file")
+def test_a_failed_look_up_is_not_taken_for_an_unknown_name():
+    with Server(standin=True) as server:
+        with contextlib.closing(sqlite3.connect(server.data_dir / "airlock.db")) as database:
+            database.execute("ALTER TABLE snapshots RENAME COLUMN label TO lost")
+        server.api.request("GET", "/templates/aliases/app", expect=500)
+        server.api.request("POST", "/sandboxes", {"templateID": "app"}, expect=500)
+
+
+@pytest.mark.vm
+@pytest.mark.full
+def test_a_snapshot_without_memory_boots_afresh_with_its_files(server):
+    api = server.api
+    with Guest(api) as guest:
+        for path in ("/home/user/kept", "/dev/shm/lost"):
+            guest.request("POST", f"/files?path={path}", body=b"text", headers=RAW, expect=200)
+        reference = take(api, guest, memory=False)
+    with Guest(api, templateID=reference) as clone:
+        assert clone.request("GET", "/files?path=/home/user/kept", expect=200).body == b"text"
+        clone.request("GET", "/files?path=/dev/shm/lost", expect=404)
+    api.request("DELETE", f"/templates/{reference}", expect=204)

@@ -20,8 +20,9 @@ static int read_origin(RestCall *call, SandboxSpec *spec, TemplateChoice *templa
     TRY(json_field_require(call->body, "templateID", error));
     TRY(json_field_string(call->body, "templateID", SANDBOX_NAME_MAX, &spec->template, error));
     int result = template_lookup(&call->caller, spec->template, template, error);
-    if ((result != -ENOENT && result != -EINVAL) ||
-        rest_find_snapshot(&call->caller, spec->template, snapshot, NULL) < 0)
+    TRY(rest_fall_back_to_snapshot(result, rest_find_snapshot, &call->caller, spec->template,
+                                   snapshot, error));
+    if (!*snapshot)
         return result;
     spec->snapshot = (*snapshot)->id.text;
     TEXT_COPY(template->name, json_get_string((*snapshot)->origin, "template_name"));

@@ -115,6 +115,19 @@ int rest_find_snapshot_of_any_tag(const Caller *caller, const char *reference, S
     return 0;
 }
 
+static bool is_unknown(int result) {
+    return result == -ENOENT || result == -EINVAL;
+}
+
+int rest_fall_back_to_snapshot(int result, SnapshotFinder *find, const Caller *caller,
+                               const char *reference, Snapshot **ret, Error *error) {
+    Error cause = {0};
+    int found = is_unknown(result) ? find(caller, reference, ret, &cause) : -ENOENT;
+    if (is_unknown(found))
+        return result;
+    return found < 0 ? error_negative(error_copy(error, &cause)) : 0;
+}
+
 int rest_snapshot_delete(RestCall *call, Error *error) {
     for (bool has_deleted = false;; has_deleted = true) {
         AUTO_SNAPSHOT Snapshot *snapshot = NULL;

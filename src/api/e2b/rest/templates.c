@@ -86,10 +86,8 @@ static int get_alias(RestCall *call, Error *error) {
     json_auto_t *entry = NULL;
     AUTO_SNAPSHOT Snapshot *snapshot = NULL;
     int result = template_get(&call->caller, call->parameter, &entry, error);
-    if (result == -ENOENT || result == -EINVAL)
-        rest_find_snapshot_of_any_tag(&call->caller, call->parameter, &snapshot, NULL);
-    if (result < 0 && !snapshot)
-        return result;
+    TRY(rest_fall_back_to_snapshot(result, rest_find_snapshot_of_any_tag, &call->caller,
+                                   call->parameter, &snapshot, error));
     return rest_respond(call, 200,
                         json_pack("{s:s, s:b}", "templateID",
                                   snapshot ? snapshot->id.text : json_get_string(entry, "name"),
