@@ -3,9 +3,10 @@
 
 #include "control/snapshot.h"
 
-/* By its "snapshotID", or its name. */
 typedef int SnapshotFinder(const Caller *caller, const char *reference, Snapshot **ret,
                            Error *error);
+
+/* By its "snapshotID", or its name. */
 SnapshotFinder rest_find_snapshot;
 /* As that, but a name with no tag also finds the newest that has one. */
 SnapshotFinder rest_find_snapshot_of_any_tag;
