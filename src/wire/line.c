@@ -136,22 +136,27 @@ static ssize_t read_some(const Line *line, uint8_t *target, size_t room) {
     return read(line->fd, target, room);
 }
 
-static void listen_again(UNUSED int fd, UNUSED short events, void *argument) {
-    Line *line = argument;
+static void listen_unless_held(Line *line) {
     if (!line->is_held && line->fd >= 0)
         event_add(line->readable, NULL);
+}
+
+static void on_rested(UNUSED int fd, UNUSED short events, void *line) {
+    listen_unless_held(line);
 }
 
 /* For a turn that has emptied the descriptor. Without a timer, the line just goes on listening. */
 static int rest_after(Line *line, size_t total) {
     if (!line->rests || total < BULK_TURN_MIN || line->fd < 0)
         return 0;
-    int timer =
-        line->rested ? event_get_fd(line->rested) : timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-    if (timer >= 0 && !line->rested)
-        line->rested = event_new(loop_base(), timer, EV_READ, listen_again, line);
+    if (!line->rested) {
+        int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+        if (timer < 0)
+            return 0;
+        line->rested = event_new(loop_base(), timer, EV_READ, on_rested, line);
+    }
     const struct itimerspec once = {.it_value.tv_nsec = REST_US * 1000L};
-    if (timer >= 0 && timerfd_settime(timer, 0, &once, NULL) == 0) {
+    if (timerfd_settime(event_get_fd(line->rested), 0, &once, NULL) == 0) {
         event_del(line->readable);
         event_add(line->rested, NULL);
     }
@@ -302,7 +307,7 @@ void line_hold_input(Line *line, bool is_held) {
     line->is_held = is_held;
     if (is_held)
         event_del(line->readable);
-    listen_again(-1, 0, line);
+    listen_unless_held(line);
 }
 
 void line_rest_during_bulk(Line *line) {
