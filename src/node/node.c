@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/setting.h"
-#include "base/text.h"
 #include "node/build.h"
 #include "node/cached.h"
 #include "node/link.h"
@@ -97,7 +96,7 @@ static int start(const char *data_dir, Error *error) {
     node_status_set("accelerator", json_string(vmm->accelerator));
     log_info("using %s %s with %s: %s", vmm->driver->name, vmm->version, vmm->accelerator,
              vmm->why);
-    if (!text_equal(vmm->accelerator, "kvm"))
+    if (!vmm_uses_kvm(vmm))
         log_warning("emulation is no security boundary, so the jail around each VMM is; "
                     "--accelerator kvm refuses to run this way");
     cached_report_start(folder);

@@ -124,7 +124,7 @@ int slot_prepare(const Host *host, const Origin *origin, Slot **ret, Error *erro
 int slot_connect(Slot *slot, Error *error) {
     int fd = vm_connect(slot->vm, deadline_in(CONNECT_TIMEOUT_MS), error);
     TRY(fd);
-    bool emulated = !text_equal(slot->vm->vmm->accelerator, "kvm");
+    bool emulated = !vmm_uses_kvm(slot->vm->vmm);
     slot->agent =
         mux_new(fd, &(MuxOptions){.dialed = true, .greet = true, .is_peer_emulated = emulated});
     return 0;

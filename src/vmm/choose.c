@@ -70,7 +70,7 @@ int vmm_choose(Vmm *ret, Error *error) {
     TRY(choose_accelerator(ret, firecracker, error));
     if (firecracker)
         return probe(&firecracker_driver, ret, error);
-    if (is(wanted, "auto") && text_equal(ret->accelerator, "kvm")) {
+    if (is(wanted, "auto") && vmm_uses_kvm(ret)) {
         Error why_not;
         if (probe(&firecracker_driver, ret, &why_not) == 0)
             return 0;

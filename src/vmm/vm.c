@@ -53,11 +53,15 @@ static int64_t host_tsc_khz(void) {
     return khz;
 }
 
+bool vmm_uses_kvm(const Vmm *vmm) {
+    return text_equal(vmm->accelerator, "kvm");
+}
+
 char *vm_kernel_arguments(const Vm *vm, const char *channel) {
     /* Emulation is no boundary inside the guest either, and mitigations cost it dearly. A
      * system call that is still being translated takes milliseconds, so it must be preemptible. */
     AUTO_FREE char *emulated =
-        text_equal(vm->vmm->accelerator, "kvm")
+        vmm_uses_kvm(vm->vmm)
             ? xstrdup("")
             : xasprintf(" mitigations=off preempt=full tsc=reliable tsc_early_khz=%" PRId64,
                         host_tsc_khz());
@@ -80,7 +84,7 @@ static size_t own_mounts(const Vm *vm, const VmSpec *spec, JailMount mounts[OWN_
     } else {
         mounts[count++] = (JailMount){spec->state, VM_STATE_PATH, false};
     }
-    if (text_equal(vm->vmm->accelerator, "kvm"))
+    if (vmm_uses_kvm(vm->vmm))
         mounts[count++] = (JailMount){"/dev/kvm", "/dev/kvm", true};
     if (spec->network_fd >= 0)
         mounts[count++] = (JailMount){"/dev/net/tun", "/dev/net/tun", true};

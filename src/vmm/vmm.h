@@ -94,6 +94,7 @@ extern const VmmDriver qemu_driver, firecracker_driver;
  * emulation). What is asked for by name is never replaced by something else. */
 int vmm_choose(Vmm *ret, Error *error);
 void vmm_done(Vmm *vmm);
+bool vmm_uses_kvm(const Vmm *vmm);
 /* 0 if KVM can run our guests, else why not. */
 int kvm_check(Error *error);
 

@@ -55,7 +55,7 @@ static void check_driver(Doctor *doctor) {
     }
     doctor_report(doctor, VERDICT_OK, "driver", "%s %s with %s: %s", vmm->driver->name,
                   vmm->version, vmm->accelerator, vmm->why);
-    if (!text_equal(vmm->accelerator, "kvm"))
+    if (!vmm_uses_kvm(vmm))
         doctor_report(
             doctor, VERDICT_NOTE, "isolation",
             "emulation is slow and no security boundary, so the jail is the boundary; for KVM, turn on "

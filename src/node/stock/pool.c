@@ -1,7 +1,6 @@
 #include "node/stock/pool.h"
 
 #include "base/log.h"
-#include "base/text.h"
 #include "node/errand.h"
 #include "node/room.h"
 #include "node/stock/demand.h"
@@ -85,7 +84,7 @@ static int prepare(Pool *pool, Spare **ret, Error *error) {
 }
 
 static bool is_emulated(const Pool *pool) {
-    return !text_equal(pool->host->vmm.accelerator, "kvm");
+    return !vmm_uses_kvm(&pool->host->vmm);
 }
 
 static void warm_up(void *argument) {

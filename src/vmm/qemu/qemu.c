@@ -4,7 +4,6 @@
  * clones. So a snapshot needs only the devices' state, which a command named after Xen saves on any
  * accelerator, and which loads as an incoming migration that happens to have no memory in it. */
 #include "base/socket.h"
-#include "base/text.h"
 #include "vmm/qemu/drives.h"
 #include "vmm/qemu/installation.h"
 #include "vmm/qemu/private_pages.h"
@@ -37,7 +36,7 @@ PRINTF(3) static void add(json_t *arguments, const char *option, const char *for
 }
 
 static void add_machine(json_t *arguments, const Vm *vm, const VmSpec *spec) {
-    bool kvm = text_equal(vm->vmm->accelerator, "kvm");
+    bool kvm = vmm_uses_kvm(vm->vmm);
     /* The guest never uses the PIT, and an emulated one wakes QEMU 36 times a second. */
     add(arguments, "-M",
         "microvm,memory-backend=ram,pit=%s,rtc=on,pcie=off,usb=off,dump-guest-core=off,"
@@ -68,7 +67,7 @@ static void add_machine(json_t *arguments, const Vm *vm, const VmSpec *spec) {
 static void add_devices(json_t *arguments, const Vm *vm, const VmSpec *spec) {
     add(arguments, "-global", "virtio-mmio.force-legacy=off");
     /* An emulated CPU does a device's work itself for less than it costs to wake another thread. */
-    if (!text_equal(vm->vmm->accelerator, "kvm"))
+    if (!vmm_uses_kvm(vm->vmm))
         add(arguments, "-global", "virtio-mmio.ioeventfd=off");
     add(arguments, "-display", "none");
     add(arguments, "-chardev", "stdio,id=console,signal=off");
